@@ -1,0 +1,26 @@
+package codec
+
+import (
+	"reflect"
+
+	"github.com/goccy/go-json"
+)
+
+// JSON follows the rules and struct tags of encoding/json, except that it does
+// not escape HTML. Map keys are sorted, so equal values give equal bytes.
+func JSON[T any]() Codec[T] { return jsonCodec[T]{} }
+
+type jsonCodec[T any] struct{}
+
+func (jsonCodec[T]) Format() string { return "json" }
+
+func (jsonCodec[T]) Encode(dst []byte, v *T) ([]byte, error) {
+	data, err := json.MarshalWithOption(v, json.DisableHTMLEscape())
+	return append(dst, data...), err
+}
+
+func (jsonCodec[T]) Decode(data []byte, v *T) error { return json.Unmarshal(data, v) }
+
+func (jsonCodec[T]) check() error {
+	return checkType(reflect.TypeFor[T](), []string{"json"}, reflect.TypeFor[json.Marshaler](), textMarshaler)
+}

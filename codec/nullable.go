@@ -1,0 +1,26 @@
+package codec
+
+// Nullable makes c accept and write null, as a nil pointer. Use it to read or
+// write tombstones.
+func Nullable[T any](c Codec[T]) NullCodec[*T] { return nullable[T]{c} }
+
+type nullable[T any] struct{ inner Codec[T] }
+
+func (n nullable[T]) Format() string  { return n.inner.Format() }
+func (nullable[T]) IsNull(v **T) bool { return *v == nil }
+func (n nullable[T]) check() error    { return CheckLossless(n.inner) }
+
+func (n nullable[T]) Encode(dst []byte, v **T) ([]byte, error) {
+	if *v == nil {
+		return dst, nil
+	}
+	return n.inner.Encode(dst, *v)
+}
+
+func (n nullable[T]) Decode(data []byte, v **T) error {
+	if data == nil {
+		return nil
+	}
+	*v = new(T)
+	return n.inner.Decode(data, *v)
+}
