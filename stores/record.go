@@ -1,0 +1,116 @@
+package stores
+
+import (
+	"cmp"
+	"fmt"
+	"runtime/debug"
+)
+
+// One record's writes must fit in memory and in one transaction. These limits
+// are fixed, so that no result depends on a setting.
+const (
+	MaxRecordWrites = 1_000_000
+	MaxRecordBytes  = 64 << 20
+)
+
+// An undoLog holds what the current record overwrote.
+type undoLog struct {
+	steps   []undoStep
+	values  []byte
+	written int // bytes
+	pending int // Store.pending when the record began
+}
+
+type undoStep struct {
+	state   *state
+	index   uint32
+	start   int // of the old value, in values
+	changed bool
+}
+
+// unwind is the panic with which a state call, which returns no error, leaves a
+// handler. The cause is kept on the store.
+type unwind struct{}
+
+// A PanicError is a panic in user code.
+type PanicError struct {
+	Value string
+	Stack []byte
+}
+
+func (e *PanicError) Error() string { return "panic: " + e.Value }
+
+// Setup runs the code that declares the states. Afterwards none can be added.
+func (s *Store) Setup(declare func()) error {
+	rejected, fault := s.Run(nil, 0, func() error { declare(); return nil })
+	s.closed = true
+	return cmp.Or(fault, rejected)
+}
+
+// Run calls handle with key as the current key and now, in milliseconds, as the
+// time of its writes.
+//
+// If handle returns an error, panics or is rejected, its writes are undone and
+// the cause is returned as rejected. A fault is a failure of storage rather than
+// of the record; the store is then of no further use.
+func (s *Store) Run(key []byte, now int64, handle func() error) (rejected, fault error) {
+	s.record++
+	s.key, s.now, s.rejection = key, now, nil
+	s.undo = undoLog{steps: s.undo.steps[:0], values: s.undo.values[:0], pending: s.pending}
+	defer func() {
+		if p := recover(); p != nil && p != (unwind{}) {
+			rejected = &PanicError{fmt.Sprint(p), debug.Stack()}
+		}
+		s.key = nil
+		s.record++
+		if s.rejection != nil {
+			rejected = s.rejection
+		}
+		if fault = s.fault; rejected != nil {
+			s.rollback()
+		}
+	}()
+	return handle(), nil
+}
+
+// Reject fails the current record and unwinds its handler.
+func (s *Store) Reject(cause error) {
+	if s.rejection == nil {
+		s.rejection = cause
+	}
+	panic(unwind{})
+}
+
+func (s *Store) fail(cause error) {
+	if s.fault == nil {
+		s.fault = cause
+	}
+	panic(unwind{})
+}
+
+// remember notes e as it is before a write of size bytes.
+func (s *Store) remember(st *state, e *entry, size int) {
+	u := &s.undo
+	u.written += size
+	if len(u.steps) == MaxRecordWrites || u.written > MaxRecordBytes {
+		s.Reject(fmt.Errorf("one record may make %d state writes of %d MiB in all, and this one made more", MaxRecordWrites, MaxRecordBytes>>20))
+	}
+	u.steps = append(u.steps, undoStep{st, st.current, len(u.values), e.changed})
+	u.values = append(u.values, st.value(e)...)
+}
+
+func (s *Store) rollback() {
+	u := &s.undo
+	for i := len(u.steps) - 1; i >= 0; i-- {
+		step := u.steps[i]
+		st := step.state
+		e := &st.entries[step.index]
+		st.set(e, u.values[step.start:])
+		u.values = u.values[:step.start]
+		if !step.changed {
+			e.changed = false
+			st.changed = st.changed[:len(st.changed)-1]
+		}
+	}
+	s.pending = u.pending
+}

@@ -1,0 +1,184 @@
+//go:build cgo
+
+// Package rocksdb is the state backend on RocksDB, with one database for each
+// task. It is the only package that needs cgo.
+//
+// Writes arrive late, sorted and in bulk, so each one is built as a table file
+// and ingested. That is atomic and durable with no write-ahead log, and needs no
+// memory for memtables.
+package rocksdb
+
+import (
+	"fmt"
+	"iter"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/linxGnu/grocksdb"
+
+	"github.com/weir/weir/stores"
+)
+
+// An Engine holds what the databases of one process share.
+type Engine struct {
+	cache   *grocksdb.Cache
+	table   *grocksdb.BlockBasedTableOptions
+	options *grocksdb.Options
+	env     *grocksdb.EnvOptions
+	read    *grocksdb.ReadOptions
+	ingest  *grocksdb.IngestExternalFileOptions
+}
+
+// NewEngine returns an engine whose databases share cacheBytes of memory, for
+// data, indexes and filters together.
+func NewEngine(cacheBytes int64) *Engine {
+	e := &Engine{
+		cache:   grocksdb.NewLRUCache(uint64(cacheBytes)),
+		table:   grocksdb.NewDefaultBlockBasedTableOptions(),
+		options: grocksdb.NewDefaultOptions(),
+		env:     grocksdb.NewDefaultEnvOptions(),
+		read:    grocksdb.NewDefaultReadOptions(),
+		ingest:  grocksdb.NewDefaultIngestExternalFileOptions(),
+	}
+	e.table.SetBlockCache(e.cache)
+	e.table.SetFilterPolicy(grocksdb.NewBloomFilterFull(10))
+	e.table.SetCacheIndexAndFilterBlocks(true)
+	e.table.SetCacheIndexAndFilterBlocksWithHighPriority(true)
+	e.table.SetDataBlockIndexType(grocksdb.KDataBlockIndexTypeBinarySearchAndHash)
+
+	e.options.SetBlockBasedTableFactory(e.table)
+	e.options.SetCreateIfMissing(true)
+	e.options.SetCompression(grocksdb.LZ4Compression)
+	e.options.SetArenaBlockSize(16 << 10)
+	e.options.SetInfoLogLevel(grocksdb.WarnInfoLogLevel)
+	e.options.SetKeepLogFileNum(2)
+	e.options.SetMaxLogFileSize(1 << 20)
+	e.options.SetMaxFileOpeningThreads(1)
+	e.options.SetStatsDumpPeriodSec(0)
+	e.options.SetStatsPersistPeriodSec(0)
+
+	e.ingest.SetMoveFiles(true)
+	return e
+}
+
+// Close releases the engine. Every backend must have been closed.
+func (e *Engine) Close() {
+	e.ingest.Destroy()
+	e.read.Destroy()
+	e.env.Destroy()
+	e.options.Destroy()
+	e.table.Destroy()
+	e.cache.Destroy()
+}
+
+// Backend implements stores.Backend.
+type Backend struct {
+	engine *Engine
+	dir    string
+	db     *grocksdb.DB
+	family *grocksdb.ColumnFamilyHandle
+}
+
+// Open opens the database in dir, creating it if need be.
+func (e *Engine) Open(dir string) (*Backend, error) {
+	b := &Backend{engine: e, dir: dir}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	db, families, err := grocksdb.OpenDbColumnFamilies(e.options, dir, []string{"default"}, []*grocksdb.Options{e.options})
+	if err != nil {
+		return nil, b.explain(err)
+	}
+	b.db, b.family = db, families[0]
+	return b, nil
+}
+
+// Get implements stores.Backend.
+func (b *Backend) Get(keys [][]byte, found func(i int, value []byte)) error {
+	values, err := b.db.BatchedMultiGetCF(b.engine.read, b.family, true, keys...)
+	if err != nil {
+		return b.explain(err)
+	}
+	defer values.Destroy()
+	for i, value := range values {
+		if value.Exists() {
+			found(i, value.Data())
+		}
+	}
+	return nil
+}
+
+// Write implements stores.Backend.
+func (b *Backend) Write(changes iter.Seq2[[]byte, []byte]) error {
+	// A crash may leave this name linked to a file that the database has taken
+	// in, so it is removed rather than overwritten.
+	path := filepath.Join(b.dir, "incoming")
+	if err := os.RemoveAll(path); err != nil {
+		return err
+	}
+	if err := b.writeTable(path, changes); err != nil {
+		return b.explain(err)
+	}
+	b.awaitCompaction()
+	return b.explain(b.db.IngestExternalFile([]string{path}, b.engine.ingest))
+}
+
+func (b *Backend) writeTable(path string, changes iter.Seq2[[]byte, []byte]) error {
+	w := grocksdb.NewSSTFileWriter(b.engine.env, b.engine.options)
+	defer w.Destroy()
+	err := w.Open(path)
+	if err != nil {
+		return err
+	}
+	for key, value := range changes {
+		if value == nil {
+			err = w.Delete(key)
+		} else {
+			err = w.Put(key, value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return w.Finish()
+}
+
+// awaitCompaction stands in for RocksDB's write stall, which does not apply to
+// ingested files. Each file in level 0 slows every read. A compaction that has
+// failed will not catch up, and the ingest then reports its error.
+func (b *Backend) awaitCompaction() {
+	const maxLevel0Files = 16
+	for {
+		files, _ := strconv.Atoi(b.db.GetProperty("rocksdb.num-files-at-level0"))
+		failures, _ := b.db.GetIntProperty("rocksdb.background-errors")
+		if files < maxLevel0Files || failures > 0 {
+			return
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+// Close implements stores.Backend.
+func (b *Backend) Close() {
+	b.family.Destroy()
+	b.db.Close()
+}
+
+// explain sorts an error by its text, which is all that RocksDB's C API gives.
+func (b *Backend) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	// grocksdb starts a failed read's message with the key, which is users' data.
+	text := err.Error()
+	if i := strings.LastIndex(text, `" failed: `); i >= 0 {
+		text = text[i+len(`" failed: `):]
+	}
+	if strings.HasPrefix(text, "Corruption") || strings.Contains(text, "No such file or directory") {
+		return fmt.Errorf("%w: RocksDB in %s: %s", stores.ErrDamaged, b.dir, text)
+	}
+	return fmt.Errorf("RocksDB in %s: %s", b.dir, text)
+}

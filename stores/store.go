@@ -1,0 +1,227 @@
+package stores
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+)
+
+// A Store is all the state of one task. A write passes through three stages:
+//
+//	Run      it belongs to the current record, and is undone if that fails
+//	Seal     it has been handed out for the epoch's transaction
+//	Save     it is in the backend, which the caller allows only after the commit
+//
+// Only saved entries can leave the cache, so the backend never holds anything
+// uncommitted. There is no way back from Seal: if a commit fails, the caller
+// drops the Store and opens a new one on the same backend.
+//
+// A Store is used by one goroutine at a time.
+type Store struct {
+	backend Backend
+	mark    []byte
+	states  []*state
+	closed  bool // to declarations
+	pending int  // the bytes that Seal will hand out
+
+	record uint64 // changes whenever the current key does
+	key    []byte
+	now    int64
+	undo   undoLog
+	// Both outlast a recover in user code. A rejection ends with its record; a
+	// fault is final.
+	rejection, fault error
+
+	scratch, keyBytes []byte
+	keys              [][]byte
+	missing           []uint32
+}
+
+// markKey sorts before every entry, and no state's name is empty.
+var markKey = []byte("\x00mark")
+
+// Open returns the store that backend holds. The caller closes the backend.
+func Open(backend Backend) (*Store, error) {
+	s := &Store{backend: backend, record: 1}
+	err := backend.Get([][]byte{markKey}, func(_ int, value []byte) { s.mark = bytes.Clone(value) })
+	return s, err
+}
+
+// Mark returns what was passed to the last Save, or nil for an empty store.
+func (s *Store) Mark() []byte { return s.mark }
+
+// A Scope is where one operator declares its states.
+type Scope struct {
+	store *Store
+	keyed bool
+}
+
+// NewScope returns a scope for one operator.
+func (s *Store) NewScope() *Scope { return &Scope{store: s} }
+
+// Keyed reports whether the operator has declared keyed state.
+func (sc *Scope) Keyed() bool { return sc.keyed }
+
+var stateName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
+
+// CheckName reports why name cannot name a state, which is part of a topic's name.
+func CheckName(name string) error {
+	if !stateName.MatchString(name) {
+		return fmt.Errorf("%q cannot name a state: use up to 100 ASCII letters, digits, '.', '_' and '-', starting with a letter or digit", name)
+	}
+	return nil
+}
+
+func (sc *Scope) declare(d Declaration) *state {
+	s := sc.store
+	if err := CheckName(d.Name); err != nil {
+		s.Reject(err)
+	}
+	if s.closed {
+		s.fail(fmt.Errorf("state %q was declared in a handler: declare it in the setup function", d.Name))
+	}
+	if slices.ContainsFunc(s.states, func(st *state) bool { return st.Name == d.Name }) {
+		s.Reject(fmt.Errorf("state %q is declared twice", d.Name))
+	}
+	st := &state{Declaration: d, store: s, prefix: append([]byte(d.Name), 0), maxEntry: math.MaxInt32, whole: s.mark == nil}
+	s.states = append(s.states, st)
+	sc.keyed = true
+	return st
+}
+
+// States lists the declared states. Other methods name a state by its index here.
+func (s *Store) States() []Declaration {
+	all := make([]Declaration, len(s.states))
+	for i, st := range s.states {
+		all[i] = st.Declaration
+	}
+	return all
+}
+
+// Limit sets the most bytes that a key and its value may take in a state.
+func (s *Store) Limit(state, maxEntry int) { s.states[state].maxEntry = maxEntry }
+
+// Prefetch reads, with one call for each state, the entries that a batch of
+// records will want. It passes over a state that the last batch hardly used, and
+// stops at about limit bytes, going by the entries that it has seen.
+func (s *Store) Prefetch(keys [][]byte, limit int) error {
+	for _, st := range s.states {
+		wanted := st.lookups >= len(keys)/4
+		st.lookups = 0
+		if !wanted || st.whole {
+			continue
+		}
+		s.missing = s.missing[:0]
+		seen := len(st.entries)
+		most := min(seen, limit/len(s.states)/(1+st.paged/(1+seen)))
+		for _, key := range keys {
+			if len(s.missing) > most {
+				break
+			}
+			if index, added := st.locate(key); added {
+				s.missing = append(s.missing, index)
+			}
+		}
+		if len(s.missing) > 0 {
+			if s.fault = st.load(s.missing); s.fault != nil {
+				return s.fault
+			}
+		}
+	}
+	return nil
+}
+
+// Seal ends the epoch, and calls each once for every entry that it changed.
+// A nil value is a delete.
+func (s *Store) Seal(each func(state int, key, value []byte)) {
+	for n, st := range s.states {
+		for _, i := range st.changed {
+			e := &st.entries[i]
+			e.changed, e.unsaved = false, true
+			each(n, st.key(e), st.value(e))
+		}
+		st.changed = st.changed[:0]
+	}
+	s.pending = 0
+}
+
+// Pending returns the bytes that Seal would hand out now.
+func (s *Store) Pending() int { return s.pending }
+
+// Apply replays one committed change.
+func (s *Store) Apply(state int, key, value []byte) error {
+	st := s.states[state]
+	if value != nil {
+		if err := checkEntry(value); err != nil {
+			return err
+		}
+	}
+	index, _ := st.locate(key)
+	e := &st.entries[index]
+	e.unsaved = true
+	st.set(e, value)
+	return nil
+}
+
+// Save writes every unsaved entry and mark to the backend, in one sorted, atomic
+// write. Every sealed epoch must have committed, and the open one must be empty.
+func (s *Store) Save(mark []byte) error {
+	if s.fault != nil {
+		return s.fault
+	}
+	if slices.ContainsFunc(s.states, func(st *state) bool { return len(st.changed) > 0 }) {
+		panic("stores: Save with uncommitted changes")
+	}
+	states := slices.SortedFunc(slices.Values(s.states), func(a, b *state) int { return bytes.Compare(a.prefix, b.prefix) })
+	s.fault = s.backend.Write(func(yield func(key, value []byte) bool) {
+		if !yield(markKey, mark) {
+			return
+		}
+		for _, st := range states {
+			var unsaved []uint32
+			for i := range st.entries {
+				if e := &st.entries[i]; e.unsaved {
+					e.unsaved = false
+					unsaved = append(unsaved, uint32(i))
+				}
+			}
+			st.sort(unsaved)
+			for _, i := range unsaved {
+				e := &st.entries[i]
+				s.keyBytes = append(append(s.keyBytes[:0], st.prefix...), st.key(e)...)
+				if !yield(s.keyBytes, st.value(e)) {
+					return
+				}
+			}
+		}
+	})
+	s.mark = mark
+	return s.fault
+}
+
+// Size returns the memory that the cache holds.
+func (s *Store) Size() int {
+	size := 0
+	for _, st := range s.states {
+		size += st.size()
+	}
+	return size
+}
+
+// Shrink evicts the least used entries until about limit bytes are left. It may
+// only follow a successful Save.
+func (s *Store) Shrink(limit int) {
+	size := s.Size()
+	if size <= limit {
+		return
+	}
+	for _, st := range s.states {
+		share := int(float64(limit) * float64(st.size()) / float64(size))
+		if st.shrink(share) {
+			st.whole = false
+		}
+	}
+	s.record++ // entries have moved
+}
