@@ -1,0 +1,60 @@
+package task
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weir/weir/stores"
+	"github.com/weir/weir/topology"
+)
+
+// A RecordError is a record that failed and could not be dead-lettered. It has
+// not been consumed and has left no trace, so the epoch can still commit.
+type RecordError struct {
+	Topic     string
+	Partition int32
+	Offset    int64
+	Cause     error
+	Remedy    string
+}
+
+func (e *RecordError) Error() string {
+	return fmt.Sprintf("topic %q, partition %d, offset %d: %v; %s", e.Topic, e.Partition, e.Offset, e.Cause, e.Remedy)
+}
+
+func (e *RecordError) Unwrap() error { return e.Cause }
+
+// MaxDeadLetterHeaders is the most that a dead letter adds to its record.
+const MaxDeadLetterHeaders = 3 * maxCauseBytes
+
+const maxCauseBytes = 4096
+
+func (t *Task) deadLetter(r *kgo.Record, cause error) error {
+	if t.DeadLetters == nil {
+		return &RecordError{r.Topic, r.Partition, r.Offset, cause, "fix the job, or set WEIR_ON_ERROR=dead-letter to set such records aside"}
+	}
+	headers := copyHeaders(r.Headers)
+	add := func(key, value string) {
+		value = strings.ToValidUTF8(value[:min(len(value), maxCauseBytes)], "?")
+		headers = append(headers, topology.Header{Key: key, Value: []byte(value)})
+	}
+	add("weir.error", cause.Error())
+	add("weir.topic", r.Topic)
+	add("weir.partition", strconv.Itoa(int(r.Partition)))
+	add("weir.offset", strconv.FormatInt(r.Offset, 10))
+	add("weir.timestamp", strconv.FormatInt(r.Timestamp.UnixMilli(), 10))
+	if p, ok := errors.AsType[*stores.PanicError](cause); ok {
+		add("weir.stack", string(p.Stack))
+	}
+	// The record's own time may be what Kafka would refuse.
+	if err := t.DeadLetters.check(r.Key, messageSize(r.Key, r.Value, headers), t.now, t.now); err != nil {
+		return &RecordError{r.Topic, r.Partition, r.Offset, cause, fmt.Sprintf("it cannot be dead-lettered, because %v: raise that setting", err)}
+	}
+	t.epoch.add(len(t.topics)-1, r.Key, r.Value, t.now, headers)
+	t.epoch.DeadLetters++
+	return nil
+}

@@ -1,0 +1,210 @@
+package processor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weir/weir/internal/assign"
+	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/topology"
+)
+
+// A membership is the instance's place in the consumer group. Its client fetches
+// nothing, because a task's position, not the group, says where it resumes.
+//
+// The client's callbacks become events, and each callback waits until its event
+// has been applied. So the group never moves on before the service is ready:
+//
+//	assigned  →  revoked (nothing)  →  [revoked (some)]  →  assigned  →  …
+//	active       commit, then hold     close those tasks     active
+//
+// A loss can come at any point, and takes every task.
+//
+// The client lives as long as the service. A new one would join as the rightful
+// holder of the instance ID, and so fence a twin that had just fenced it.
+type membership struct {
+	client   *kgo.Client
+	balancer *assign.Balancer
+	log      *slog.Logger
+	group    string
+	instance string
+
+	events chan groupEvent
+	failed chan error // what no rejoin will cure
+	closed chan struct{}
+
+	// These belong to the receiver of events.
+	owned  map[assign.Task]bool
+	fence  fence
+	active bool // fence is current, as far as the instance knows
+}
+
+// A fence is the proof of ownership that goes with a commit's offsets.
+type fence struct {
+	member     string
+	generation int32
+}
+
+type eventKind int
+
+const (
+	assigned eventKind = iota
+	revoked
+	lost
+)
+
+type groupEvent struct {
+	kind    eventKind
+	tasks   []assign.Task
+	fence   fence
+	applied chan struct{}
+}
+
+func join(c *Config, dir *stateDir, groups []*topology.Group) (*membership, error) {
+	m := &membership{
+		balancer: &assign.Balancer{Groups: map[string]assign.Group{}, Copies: dir.copies},
+		log:      c.Logger, group: c.AppID, instance: dir.instance,
+		events: make(chan groupEvent), failed: make(chan error, 1), closed: make(chan struct{}),
+		owned: map[assign.Task]bool{},
+	}
+	var sources []string
+	for _, g := range groups {
+		job := assign.Group{Topics: g.Sources}
+		for _, state := range g.States {
+			job.States = append(job.States, state.Name)
+		}
+		slices.Sort(job.States)
+		m.balancer.Groups[g.Name()] = job
+		sources = append(sources, g.Sources...)
+	}
+	var err error
+	m.client, err = kgo.NewClient(clientOptions(c,
+		kgo.ConsumerGroup(c.AppID), kgo.InstanceID(dir.instance), kgo.ConsumeTopics(sources...),
+		kgo.Balancers(m.balancer), kgo.DisableAutoCommit(),
+		kgo.SessionTimeout(c.SessionTimeout), kgo.RebalanceTimeout(c.SessionTimeout+time.Minute),
+		// A rebalance holds commits until the last member has heard of it.
+		kgo.HeartbeatInterval(min(500*time.Millisecond, c.SessionTimeout/4)),
+		// This is how the leader learns of added partitions.
+		kgo.MetadataMaxAge(10*time.Second),
+		kgo.AdjustFetchOffsetsFn(func(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+			return map[string]map[int32]kgo.Offset{}, nil
+		}),
+		kgo.OnPartitionsAssigned(m.callback(assigned)), kgo.OnPartitionsRevoked(m.callback(revoked)), kgo.OnPartitionsLost(m.callback(lost)),
+	)...)
+	if err != nil {
+		return nil, err
+	}
+	go m.watch()
+	return m, nil
+}
+
+func (m *membership) callback(kind eventKind) func(context.Context, *kgo.Client, map[string][]int32) {
+	return func(_ context.Context, cl *kgo.Client, partitions map[string][]int32) {
+		e := groupEvent{kind: kind, applied: make(chan struct{})}
+		e.fence.member, e.fence.generation = cl.GroupMetadata()
+		for source := range m.balancer.Groups {
+			for _, p := range partitions[source] {
+				e.tasks = append(e.tasks, assign.Task{Source: source, Partition: p})
+			}
+		}
+		select {
+		case m.events <- e:
+			<-e.applied
+		case <-m.closed:
+		}
+		if kind == assigned && m.balancer.Stale() {
+			cl.ForceRebalance()
+		}
+	}
+}
+
+// watch reads the group's errors, which are all that polling its client gives.
+func (m *membership) watch() {
+	for {
+		fetches := m.client.PollFetches(context.Background())
+		if fetches.IsClientClosed() {
+			return
+		}
+		fetches.EachError(func(_ string, _ int32, err error) {
+			if errors.Is(err, kerr.FencedInstanceID) {
+				err = fmt.Errorf("another process has joined group %q as instance %q: give each its own WEIR_INSTANCE_ID, and do not copy a state folder", m.group, m.instance)
+			} else if err = cluster.Errorf("in group %q: %w", m.group, err); cluster.IsTransient(err) {
+				m.log.Warn("rejoining the group", "cause", err)
+				return
+			}
+			select {
+			case m.failed <- err:
+			default:
+			}
+		})
+	}
+}
+
+// apply records e and lets the group go on.
+func (m *membership) apply(e groupEvent) {
+	defer close(e.applied)
+	m.active = e.kind == assigned
+	switch e.kind {
+	case assigned:
+		m.fence = e.fence
+		for _, t := range e.tasks {
+			m.owned[t] = true
+		}
+		m.log.Info("assigned", "generation", e.fence.generation, "tasks", len(m.owned), "new", len(e.tasks))
+	case revoked:
+		for _, t := range e.tasks {
+			delete(m.owned, t)
+		}
+	case lost:
+		clear(m.owned)
+	}
+}
+
+// unbroken reports whether the instance took part in every generation up to the
+// one that e begins. If not, another member may have had its tasks meanwhile.
+func (m *membership) unbroken(e groupEvent) bool {
+	return len(m.owned) == 0 || e.fence.member == m.fence.member && e.fence.generation <= m.fence.generation+1
+}
+
+// confirm asks the coordinator whether the instance still owns what it thinks it
+// does. One that was frozen may not.
+func (m *membership) confirm(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	req := kmsg.NewPtrHeartbeatRequest()
+	req.Group, req.MemberID, req.InstanceID, req.Generation = m.group, m.fence.member, &m.instance, m.fence.generation
+	resp, err := req.RequestWith(ctx, m.client)
+	if err == nil {
+		err = kerr.ErrorForCode(resp.ErrorCode)
+	}
+	if err != nil && !errors.Is(err, kerr.RebalanceInProgress) {
+		return cluster.Errorf("confirming membership of group %q: %w", m.group, err)
+	}
+	return nil
+}
+
+// leave hands the tasks to the other members at once. A static member that only
+// closed would keep them until its session ran out.
+func (m *membership) leave(ctx context.Context) {
+	close(m.closed)
+	defer m.client.Close()
+	// This ends heartbeats and rejoins, which would undo the request below.
+	err := m.client.LeaveGroupContext(ctx)
+	// With the member ID, the request cannot remove a twin.
+	if member, _ := m.client.GroupMetadata(); member != "" {
+		req := kmsg.NewPtrLeaveGroupRequest()
+		req.Group, req.Members = m.group, []kmsg.LeaveGroupRequestMember{{MemberID: member, InstanceID: &m.instance}}
+		_, err = req.RequestWith(ctx, m.client)
+	}
+	if err != nil {
+		m.log.Warn("could not leave the group; the tasks will move after the session timeout", "cause", err)
+	}
+}

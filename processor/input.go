@@ -1,0 +1,118 @@
+package processor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+	"unsafe"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weir/weir/internal/cluster"
+)
+
+// An input fetches the records of the running tasks. It belongs to the loop's
+// goroutine.
+type input struct {
+	client *kgo.Client
+	polled chan kgo.Fetches
+	cancel context.CancelFunc // set while a poll is out
+}
+
+func newInput(s *service, l *layout) (*input, error) {
+	// Each broker has a fetch of its own in flight.
+	brokers := map[int32]bool{}
+	for source := range l.groups {
+		for _, leader := range l.topics[source].Leaders {
+			brokers[leader] = true
+		}
+	}
+	fetchBytes := int32(s.budget.fetch / len(brokers))
+	client, err := kgo.NewClient(clientOptions(s.Config,
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.ConsumeResetOffset(kgo.NoResetOffset()), // by default, lost input is skipped in silence
+		kgo.KeepControlRecords(),
+		kgo.FetchMaxBytes(fetchBytes), kgo.FetchMaxPartitionBytes(min(fetchBytes, 1<<20)),
+		kgo.FetchMaxWait(500*time.Millisecond),
+		kgo.WithPools(records),
+	)...)
+	return &input{client: client, polled: make(chan kgo.Fetches, 1)}, err
+}
+
+// poll asks for the next records, unless it has already. They arrive on polled,
+// and the receiver calls received.
+func (in *input) poll() {
+	if in.cancel == nil {
+		ctx, cancel := context.WithCancel(context.Background())
+		in.cancel = cancel
+		go func() { in.polled <- in.client.PollFetches(ctx) }()
+	}
+}
+
+// received returns the error in a poll, if there is one.
+func (in *input) received(fetches kgo.Fetches) (failure error) {
+	if in.cancel != nil {
+		in.cancel()
+		in.cancel = nil
+	}
+	fetches.EachError(func(topic string, partition int32, err error) {
+		if errors.As(err, new(*kgo.ErrDataLoss)) {
+			failure = fmt.Errorf("the brokers have lost input that was already read; check the results, then restart: %w", err)
+		} else if failure == nil && !errors.Is(err, context.Canceled) {
+			failure = cluster.Errorf("fetching topic %q, partition %d: %w", topic, partition, err)
+		}
+	})
+	return failure
+}
+
+// interrupt ends the poll that is out and returns what it had. This must come
+// before a partition is removed, or its old records could arrive after it had
+// been added again.
+func (in *input) interrupt() kgo.Fetches {
+	if in.cancel == nil {
+		return nil
+	}
+	in.cancel()
+	return <-in.polled
+}
+
+func (in *input) close() {
+	in.interrupt()
+	in.client.Close()
+}
+
+// A chunk is consecutive records of one partition.
+type chunk struct {
+	source  int
+	records []*kgo.Record
+	bytes   int
+	arrived time.Time
+}
+
+func newChunk(source int, records []*kgo.Record) chunk {
+	c := chunk{source: source, records: records, arrived: time.Now()}
+	for _, r := range records {
+		c.bytes += int(unsafe.Sizeof(*r)) + len(r.Key) + len(r.Value)
+		for _, h := range r.Headers {
+			c.bytes += len(h.Key) + len(h.Value)
+		}
+	}
+	return c
+}
+
+// A recordPool lends the client the slices that it decodes batches into.
+type recordPool struct{ pool sync.Pool }
+
+var records = new(recordPool)
+
+func (p *recordPool) GetRecords(n int) []kgo.Record {
+	// A slice is cleared whole when it comes back, so one far too long is let go.
+	if s, ok := p.pool.Get().(*[]kgo.Record); ok && cap(*s) >= n && cap(*s) <= 4*n {
+		return *s
+	}
+	return make([]kgo.Record, n, n+n/8)
+}
+
+func (p *recordPool) PutRecords(s []kgo.Record) { p.pool.Put(&s) }

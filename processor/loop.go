@@ -1,0 +1,210 @@
+package processor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/internal/assign"
+	"github.com/weir/weir/internal/task"
+)
+
+// A loop runs the instance's tasks until something fails. One goroutine makes
+// every decision; the work itself is done by goroutines that report back.
+//
+// Tasks process into memory. When a commit is due they pause between two records,
+// their epochs are sealed, and they go on while the transaction is written. What
+// they do meanwhile rests on an epoch that may yet abort, which is safe because:
+//
+//   - one transaction is in flight at most, and any failure ends the loop;
+//   - a task saves only when it has no open or committing epoch;
+//   - a rebalance first commits everything, and no task processes until the next
+//     assignment, so no epoch outlives the generation in which it was made.
+type loop struct {
+	*service
+	layout   *layout
+	input    *input
+	producer *producer
+	workers  map[assign.Task]*worker
+	shares   shares
+
+	reports chan report
+	busy    [saving + 1]int // workers, by activity
+	pause   atomic.Bool
+
+	inFlight  *transaction
+	outcome   chan error
+	lastSeal  time.Time
+	heldAt    time.Time // when the last rebalance began
+	lastAlarm time.Time // of the last warning of dead letters
+}
+
+// A report ends a worker's activity.
+type report struct {
+	worker   *worker
+	consumed int
+	err      error
+}
+
+func newLoop(s *service, l *layout, in *input, p *producer) *loop {
+	return &loop{
+		service: s, layout: l, input: in, producer: p,
+		workers: map[assign.Task]*worker{}, reports: make(chan report), outcome: make(chan error, 1),
+	}
+}
+
+// run returns nil only once ctx has ended and all is committed and saved.
+func (l *loop) run(ctx context.Context) error {
+	defer l.drop()
+	// A commit or a restore is ended by the loop, not by a signal.
+	work := context.WithoutCancel(ctx)
+	err := l.openTasks(work)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for err == nil {
+		timer.Reset(l.advance(work))
+		l.publish()
+		select {
+		case <-ctx.Done():
+			l.notReady.Store("shutting down")
+			return l.handOver(work, slices.Collect(maps.Keys(l.workers)))
+		case e := <-l.members.events:
+			err = l.rebalance(work, e)
+		case err = <-l.members.failed:
+		case fetches := <-l.input.polled:
+			err = l.enqueue(fetches)
+		case r := <-l.reports:
+			err = l.finish(work, r)
+		case outcome := <-l.outcome:
+			err = l.conclude(outcome)
+		case <-timer.C:
+		}
+	}
+	// What came before a record that stops the service is sound.
+	for next := err; errors.As(next, new(*task.RecordError)); {
+		if next = l.settle(work); next != nil {
+			err = next
+		}
+	}
+	return err
+}
+
+// advance starts whatever can start now, and returns how long it can wait for an
+// event before it must look again.
+func (l *loop) advance(ctx context.Context) time.Duration {
+	const tick = time.Second
+	if !l.members.active {
+		return tick
+	}
+	now := time.Now()
+	due := l.lastSeal.Add(l.CommitInterval).Sub(now)
+
+	working, open := 0, l.busy[processing] > 0
+	for _, w := range l.workers {
+		if w.activity == processing || w.activity == idle && (len(w.queue) > 0 || w.task.Open()) {
+			working++
+		}
+	}
+	budget := task.Budget{Pause: &l.pause, EpochBytes: l.epochBytes / max(1, working), CacheBytes: int(l.shares.cache.Load())}
+	blocked := func(w *worker) bool { return w.task.EpochSize() >= budget.EpochBytes || w.mustSave(&l.shares, now) }
+	for _, w := range l.workers {
+		if w.activity == idle && w.task.Open() {
+			open = true
+			if blocked(w) {
+				due = 0
+			}
+		}
+	}
+	if open && due <= 0 && l.inFlight == nil {
+		l.pause.Store(true)
+	}
+	if l.pause.Load() && l.busy[processing] == 0 {
+		l.seal(ctx)
+		due = l.CommitInterval
+	}
+
+	for _, w := range l.workers {
+		switch {
+		case w.activity != idle:
+		case blocked(w):
+			if !w.task.Open() && !w.committing {
+				l.start(w, saving, func() (int, error) { return 0, w.save(budget.CacheBytes) })
+			}
+		case len(w.queue) > 0 && !l.pause.Load():
+			next := w.queue[0]
+			l.start(w, processing, func() (int, error) { return w.process(next, budget) })
+			open = true
+		}
+	}
+	l.feed(now)
+
+	if !open || l.inFlight != nil || l.pause.Load() {
+		return tick
+	}
+	return min(tick, due)
+}
+
+func (l *loop) start(w *worker, a activity, do func() (consumed int, err error)) {
+	w.activity = a
+	l.busy[a]++
+	go func() {
+		r := report{worker: w, err: errors.New("the job's code ended its goroutine")}
+		defer func() { l.reports <- r }()
+		r.consumed, r.err = do()
+	}()
+}
+
+// finish takes a worker back from its goroutine.
+func (l *loop) finish(ctx context.Context, r report) error {
+	w, was := r.worker, r.worker.activity
+	w.activity = idle
+	l.busy[was]--
+	if was == processing {
+		w.dequeue(r.consumed)
+	}
+	if was == restoring {
+		return l.restored(ctx, w, r.err)
+	}
+	w.cached = w.store.Size()
+	return w.explain(r.err)
+}
+
+// await handles reports until done says so.
+func (l *loop) await(ctx context.Context, done func() bool) error {
+	for !done() {
+		var err error
+		select {
+		case r := <-l.reports:
+			err = l.finish(ctx, r)
+		case outcome := <-l.outcome:
+			err = l.conclude(outcome)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// publish shows the loop's state to the probes and the metrics.
+func (l *loop) publish() {
+	cached := 0
+	for _, w := range l.workers {
+		cached += w.cached
+	}
+	l.metrics.cacheBytes.Set(float64(cached))
+	l.metrics.restoring.Set(float64(l.busy[restoring]))
+	l.metrics.running.Set(float64(len(l.workers) - l.busy[restoring]))
+	switch {
+	case l.busy[restoring] > 0:
+		l.notReady.Store(fmt.Sprintf("restoring %d of %d tasks", l.busy[restoring], len(l.workers)))
+	case !l.members.active && time.Since(l.heldAt) > l.SessionTimeout:
+		l.notReady.Store("joining the group")
+	default:
+		l.notReady.Store("")
+	}
+}

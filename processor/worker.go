@@ -1,0 +1,187 @@
+package processor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/internal/assign"
+	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/internal/task"
+	"github.com/weir/weir/stores"
+)
+
+// A worker is one task with its local copy and its waiting records.
+//
+//	restoring → idle ⇄ processing
+//	             ⇅
+//	           saving
+//
+// Every activity but idle is a goroutine that the loop starts, and that has the
+// worker to itself until it reports back.
+type worker struct {
+	id    assign.Task
+	group *groupLayout
+	dir   string
+
+	backend stores.Backend
+	store   *stores.Store
+	task    *task.Task
+	mark    mark
+	// tail is the changelog bytes that the backend lacks.
+	tail    int
+	savedAt time.Time
+	// shrunkTo and shrunkFor are the cache's size after it last shrank, and its
+	// share at the time.
+	shrunkTo, shrunkFor int
+
+	// The rest belongs to the loop at all times.
+	activity   activity
+	cancel     context.CancelFunc // ends a restore
+	start      []int64            // where each source is first fetched; set by the restore
+	queue      []chunk
+	queued     int // bytes
+	cached     int // bytes, when last idle
+	committing bool
+	paused     bool // its partitions are not being fetched
+	leaving    bool
+}
+
+type activity int
+
+const (
+	idle activity = iota
+	restoring
+	processing
+	saving
+)
+
+const markVersion = 1
+
+// A mark says which committed state a local copy holds. It is saved in the same
+// atomic write as that state.
+type mark struct {
+	Version  int             `json:"version"`
+	Position json.RawMessage `json:"position,omitempty"`
+	// Logs is how far each changelog has been applied, by topic.
+	Logs map[string]logMark `json:"logs"`
+	// CurrentAt is when the copy last reached the end of its logs, or began empty.
+	CurrentAt time.Time `json:"current_at"`
+	// Behind is set once the copy is known to have missed commits since then.
+	Behind bool `json:"behind,omitempty"`
+}
+
+type logMark struct {
+	TopicID string `json:"topic_id"`
+	Offset  int64  `json:"offset"`
+}
+
+func (w *worker) String() string { return fmt.Sprintf("%s/%d", w.id.Source, w.id.Partition) }
+
+// sliceRecords is how many records have their state read in one call.
+const sliceRecords = 1024
+
+// process consumes c's records until the budget says to stop, and returns how
+// many it took.
+func (w *worker) process(c chunk, budget task.Budget) (int, error) {
+	done := 0
+	for done < len(c.records) {
+		slice := c.records[done:min(done+sliceRecords, len(c.records))]
+		n, err := w.task.Process(c.source, slice, time.Now().UnixMilli(), budget)
+		for _, r := range slice[:n] {
+			r.Recycle()
+		}
+		if done += n; err != nil || n < len(slice) {
+			return done, err
+		}
+	}
+	return done, nil
+}
+
+// dequeue drops the first n records of the queue.
+func (w *worker) dequeue(n int) {
+	if head := &w.queue[0]; n < len(head.records) {
+		head.records = head.records[n:]
+		return
+	}
+	w.queued -= w.queue[0].bytes
+	w.queue = slices.Delete(w.queue, 0, 1)
+}
+
+// committed notes that e, sealed at the given time, is in Kafka.
+func (w *worker) committed(e *task.Epoch, sealedAt time.Time) {
+	for i, log := range e.Logs {
+		if name := w.group.logs[i]; log.Last >= 0 {
+			w.mark.Logs[name] = logMark{w.mark.Logs[name].TopicID, log.End}
+		}
+	}
+	w.mark.Position, w.mark.CurrentAt = e.Position, sealedAt
+	w.tail += e.LogBytes
+	w.task.Committed(e)
+}
+
+// shares are one task's parts of the budget. They change with the number of tasks.
+type shares struct{ cache, tail atomic.Int64 }
+
+// maxSaveDelay is how long a quiet task's changes may stay out of its backend.
+const maxSaveDelay = time.Minute
+
+// mustSave reports whether the worker is to save before it processes any more.
+func (w *worker) mustSave(s *shares, now time.Time) bool {
+	return w.overfull(int(s.cache.Load())) || w.tail > int(s.tail.Load()) || w.tail > 0 && now.Sub(w.savedAt) > maxSaveDelay
+}
+
+// overfull is false for a cache that has just shrunk, so that work goes on even
+// if it could not get below its share.
+func (w *worker) overfull(share int) bool {
+	size := w.store.Size()
+	return size > share && (size > w.shrunkTo || share != w.shrunkFor)
+}
+
+// save writes the committed changes to the backend and, if the cache is over its
+// share, makes room. The worker must have nothing uncommitted.
+func (w *worker) save(share int) error {
+	if w.tail > 0 {
+		data, err := json.Marshal(w.mark)
+		if err == nil {
+			err = w.store.Save(data)
+		}
+		if err != nil {
+			return fmt.Errorf("saving state, which is safe in the changelog: %w", err)
+		}
+	}
+	w.tail, w.savedAt = 0, time.Now()
+	if w.store.Size() > share {
+		w.store.Shrink(share / 2)
+		w.shrunkTo, w.shrunkFor = w.store.Size(), share
+	}
+	return nil
+}
+
+func (w *worker) close() {
+	if w.backend != nil {
+		w.backend.Close()
+		w.backend = nil
+	}
+}
+
+// explain names the task in an activity's error. A copy that cannot be trusted is
+// removed, so that the next loop rebuilds it.
+func (w *worker) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, stores.ErrDamaged) || errors.Is(err, errTooOld) {
+		w.close()
+		if removeErr := os.RemoveAll(w.dir); removeErr != nil {
+			return fmt.Errorf("task %s: %w, and could not be removed: %w", w, err, removeErr)
+		}
+		return cluster.Errorf("task %s: %w; it will be rebuilt from the changelog", w, err)
+	}
+	return fmt.Errorf("task %s: %w", w, err)
+}
