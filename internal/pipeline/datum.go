@@ -1,0 +1,213 @@
+package pipeline
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"math/big"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/goccy/go-json"
+	"github.com/tidwall/gjson"
+)
+
+// A datum is the result of an expression, held without boxing. What was read
+// from a record stays as its JSON text until something needs more, so a value
+// that is only passed on keeps every digit.
+type datum struct {
+	kind kind
+	bits uint64 // an int64 or a float64
+	text string
+}
+
+// The values are stored in aggregates.
+type kind byte
+
+const (
+	null kind = iota
+	integer
+	float
+	text
+	encoded // JSON other than null
+)
+
+func intDatum(n int64) datum     { return datum{kind: integer, bits: uint64(n)} }
+func floatDatum(f float64) datum { return datum{kind: float, bits: math.Float64bits(f)} }
+func textDatum(s string) datum   { return datum{kind: text, text: s} }
+
+func jsonDatum(raw string) datum {
+	if raw == "" || raw == "null" {
+		return datum{}
+	}
+	return datum{kind: encoded, text: raw}
+}
+
+func (d datum) isNumber() bool { return d.kind == integer || d.kind == float }
+
+func (d datum) float() float64 {
+	if d.kind == integer {
+		return float64(int64(d.bits))
+	}
+	return math.Float64frombits(d.bits)
+}
+
+// scalar decodes d if it is a JSON string, or a number that is in range.
+func (d datum) scalar() datum {
+	if d.kind != encoded {
+		return d
+	}
+	switch c := d.text[0]; {
+	case c == '"':
+		return textDatum(gjson.Parse(d.text).Str)
+	case c != '-' && (c < '0' || c > '9'):
+		return d
+	}
+	if strings.IndexByte(d.text, '.') < 0 {
+		if n, err := strconv.ParseInt(d.text, 10, 64); err == nil {
+			return intDatum(n)
+		}
+	}
+	// A whole number that is too long is not to be rounded.
+	if f, err := strconv.ParseFloat(d.text, 64); err == nil && strings.ContainsAny(d.text, ".eE") {
+		return floatDatum(f)
+	}
+	return d
+}
+
+// describe names d's type for an error, without quoting the record.
+func (d datum) describe() string {
+	switch d = d.scalar(); {
+	case d.kind == null:
+		return "null or missing"
+	case d.isNumber():
+		return "a number"
+	case d.kind == text:
+		return "a string"
+	case d.text[0] == '{':
+		return "an object"
+	case d.text[0] == '[':
+		return "an array"
+	case d.text == "true" || d.text == "false":
+		return "a boolean"
+	}
+	return "a number that does not fit in 64 bits"
+}
+
+var (
+	errOverflow  = errors.New("the result does not fit in a 64-bit integer")
+	errNotFinite = errors.New("the result is not a finite number")
+)
+
+func addExact(a, b int64) (sum int64, ok bool) {
+	sum = a + b
+	return sum, (sum > a) == (b > 0)
+}
+
+// add sums two numbers. Whole ones stay exact.
+func add(a, b datum) (datum, error) {
+	if a.kind != integer || b.kind != integer {
+		return fromNative(a.float() + b.float())
+	}
+	sum, ok := addExact(int64(a.bits), int64(b.bits))
+	if !ok {
+		return datum{}, errOverflow
+	}
+	return intDatum(sum), nil
+}
+
+// compare orders two numbers or two strings.
+func compare(a, b datum) (int, error) {
+	exact := func(d datum) *big.Float {
+		if d.kind == integer {
+			return new(big.Float).SetInt64(int64(d.bits))
+		}
+		return big.NewFloat(d.float())
+	}
+	switch {
+	case a.kind == text && b.kind == text:
+		return strings.Compare(a.text, b.text), nil
+	case !a.isNumber() || !b.isNumber():
+		return 0, fmt.Errorf("%s cannot be compared with %s", a.describe(), b.describe())
+	case a.kind == integer && b.kind == integer:
+		return cmp.Compare(int64(a.bits), int64(b.bits)), nil
+	case a.float() != b.float() || a.kind == b.kind:
+		return cmp.Compare(a.float(), b.float()), nil
+	}
+	return exact(a).Cmp(exact(b)), nil
+}
+
+func (d datum) appendJSON(dst []byte) ([]byte, error) {
+	switch d.kind {
+	case integer:
+		return strconv.AppendInt(dst, int64(d.bits), 10), nil
+	case float:
+		format := byte('f')
+		// From 2^63 on, plain digits would read back as an integer that is out of range.
+		if size := math.Abs(d.float()); size != 0 && (size < 1e-6 || size >= 1<<63) {
+			format = 'e'
+		}
+		return strconv.AppendFloat(dst, d.float(), format, -1, 64), nil
+	case text:
+		if !utf8.ValidString(d.text) {
+			return dst, errors.New("a string that is not UTF-8 cannot be written as JSON")
+		}
+		return gjson.AppendJSONString(dst, d.text), nil
+	case encoded:
+		return append(dst, d.text...), nil
+	}
+	return append(dst, "null"...), nil
+}
+
+// native converts d to the untyped form that expr computes with.
+func (d datum) native() any {
+	switch d = d.scalar(); {
+	case d.kind == null:
+		return nil
+	case d.kind == integer:
+		return int(d.bits)
+	case d.kind == float:
+		return d.float()
+	case d.kind == text:
+		return d.text
+	case d.text == "true" || d.text == "false":
+		return d.text == "true"
+	case d.text[0] == '[':
+		items := []any{}
+		for _, item := range gjson.Parse(d.text).ForEach {
+			items = append(items, jsonDatum(item.Raw).native())
+		}
+		return items
+	case d.text[0] == '{':
+		fields := map[string]any{}
+		for name, field := range gjson.Parse(d.text).ForEach {
+			if _, repeated := fields[name.Str]; !repeated { // as when a field is read by name
+				fields[name.Str] = jsonDatum(field.Raw).native()
+			}
+		}
+		return fields
+	}
+	return json.Number(d.text) // it can be passed on, but arithmetic on it fails
+}
+
+func fromNative[T any](result T) (datum, error) {
+	switch v := any(result).(type) {
+	case nil:
+		return datum{}, nil
+	case bool:
+		return jsonDatum(strconv.FormatBool(v)), nil
+	case int:
+		return intDatum(int64(v)), nil
+	case float64:
+		if math.IsInf(v, 0) || math.IsNaN(v) {
+			return datum{}, errNotFinite
+		}
+		return floatDatum(v), nil
+	case string:
+		return textDatum(v), nil
+	}
+	data, err := json.MarshalWithOption(result, json.DisableHTMLEscape())
+	return jsonDatum(string(data)), err
+}

@@ -1,0 +1,161 @@
+package pipeline
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// A document is a pipeline's YAML. Its methods read parts of it and collect the
+// mistakes, each with its line. They pass over a nil node, which stands for a
+// part whose absence has been reported.
+type document struct {
+	root     *yaml.Node
+	lines    []string
+	mistakes []mistake
+}
+
+type mistake struct {
+	line int
+	text string
+}
+
+const quoteHint = "put the expression in single quotes"
+
+func parseDocument(data []byte) (*document, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, err
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	d := &document{lines: strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n")}
+	for {
+		var next yaml.Node
+		err := decoder.Decode(&next)
+		switch {
+		case errors.Is(err, io.EOF) && d.root == nil:
+			return nil, errors.New("the pipeline is empty")
+		case errors.Is(err, io.EOF):
+			return d, nil
+		case err != nil:
+			return nil, fmt.Errorf("%s (indent with spaces; if the line has an expression, %s)", strings.TrimPrefix(err.Error(), "yaml: "), quoteHint)
+		case next.Content[0].ShortTag() == "!!null":
+		case d.root != nil:
+			return nil, fmt.Errorf("line %d: a second YAML document begins; a pipeline is one", next.Line)
+		default:
+			d.root = next.Content[0]
+		}
+	}
+}
+
+func (d *document) refuse(n *yaml.Node, format string, args ...any) {
+	d.mistakes = append(d.mistakes, mistake{n.Line, fmt.Sprintf(format, args...)})
+}
+
+// err returns the mistakes in the order of their lines.
+func (d *document) err(origin string) error {
+	slices.SortStableFunc(d.mistakes, func(a, b mistake) int { return a.line - b.line })
+	var errs []error
+	for _, m := range d.mistakes {
+		errs = append(errs, fmt.Errorf("%s: line %d: %s", origin, m.line, m.text))
+	}
+	return errors.Join(errs...)
+}
+
+func resolve(n *yaml.Node) *yaml.Node {
+	if n != nil && n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
+
+type pair struct{ key, value *yaml.Node }
+
+// pairs returns a mapping's entries in order.
+func (d *document) pairs(n *yaml.Node, what string) []pair {
+	if n = resolve(n); n == nil {
+		return nil
+	}
+	if n.Kind != yaml.MappingNode || len(n.Content) == 0 {
+		d.refuse(n, "%s must have entries of the form name: value", what)
+		return nil
+	}
+	var pairs []pair
+	seen := map[string]bool{}
+	for entry := range slices.Chunk(n.Content, 2) {
+		if seen[entry[0].Value] {
+			d.refuse(entry[0], "%s has %q twice", what, entry[0].Value)
+			continue
+		}
+		seen[entry[0].Value] = true
+		pairs = append(pairs, pair{entry[0], entry[1]})
+	}
+	return pairs
+}
+
+// settings returns a mapping whose keys are fixed words, in any letter case.
+func (d *document) settings(n *yaml.Node, what string, required []string, optional ...string) map[string]*yaml.Node {
+	allowed := slices.Concat(required, optional)
+	found := map[string]*yaml.Node{}
+	pairs := d.pairs(n, what)
+	for _, p := range pairs {
+		switch key := strings.ToLower(p.key.Value); {
+		case !slices.Contains(allowed, key):
+			d.refuse(p.key, "%s has no setting %q; it takes %s", what, p.key.Value, strings.Join(allowed, ", "))
+		case found[key] != nil:
+			d.refuse(p.key, "%s has %q twice", what, key)
+		default:
+			found[key] = p.value
+		}
+	}
+	for _, key := range required {
+		if found[key] == nil && len(pairs) > 0 {
+			d.refuse(n, "%s needs %q", what, key)
+		}
+	}
+	return found
+}
+
+// list returns a sequence's items. Anything else is a list of itself.
+func list(n *yaml.Node) []*yaml.Node {
+	switch n = resolve(n); {
+	case n == nil || n.ShortTag() == "!!null":
+		return nil
+	case n.Kind == yaml.SequenceNode:
+		return n.Content
+	}
+	return []*yaml.Node{n}
+}
+
+// text returns a scalar as it was written, and whether there is one.
+func (d *document) text(n *yaml.Node, what string) (string, bool) {
+	switch n = resolve(n); {
+	case n == nil:
+	case n.Kind != yaml.ScalarNode:
+		d.refuse(n, "%s must be text, but YAML reads it as a mapping or a list; if it is an expression, %s", what, quoteHint)
+	case d.tagged(n):
+		d.refuse(n, "%s starts with !, which YAML takes for a tag and drops: write not, or %s", what, quoteHint)
+	case strings.TrimSpace(n.Value) == "":
+		d.refuse(n, "%s is empty", what)
+	default:
+		return strings.TrimSpace(n.Value), true
+	}
+	return "", false
+}
+
+// tagged looks at the text, because the parser keeps no trace of a lone "!", and
+// would turn "! value.ok" into its opposite.
+func (d *document) tagged(n *yaml.Node) bool {
+	if n.Line > len(d.lines) {
+		return false
+	}
+	line := []rune(d.lines[n.Line-1])
+	return n.Column <= len(line) && line[n.Column-1] == '!'
+}

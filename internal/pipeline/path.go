@@ -1,0 +1,157 @@
+package pipeline
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/expr-lang/expr/ast"
+	"github.com/tidwall/gjson"
+)
+
+// A binding is an aggregate's name and fields, as the steps after it see them.
+type binding struct {
+	name   string
+	fields []string
+}
+
+// builtinNames are what every expression can see.
+var builtinNames = []string{"key", "value", "headers", "time"}
+
+// A path is a name followed by fields, such as value.customer.id.
+type path []string
+
+// readFunction is what a path is rewritten to call. No expression can spell it.
+const readFunction = "read#"
+
+// A pathFinder rewrites each path in a syntax tree as a call with its index.
+type pathFinder struct {
+	bindings []binding
+	paths    []path
+	err      error
+}
+
+func (f *pathFinder) known(name string) bool {
+	return slices.Contains(builtinNames, name) || slices.ContainsFunc(f.bindings, func(b binding) bool { return b.name == name })
+}
+
+// Visit sees children before their parent, so a path grows a field at a time.
+func (f *pathFinder) Visit(node *ast.Node) {
+	switch n := (*node).(type) {
+	case *ast.VariableDeclaratorNode:
+		if f.known(n.Name) {
+			f.err = fmt.Errorf("let %s hides the pipeline's own %[1]s: choose another name", n.Name)
+		}
+	case *ast.IdentifierNode:
+		if f.known(n.Value) {
+			ast.Patch(node, call(readFunction, &ast.IntegerNode{Value: len(f.paths)}))
+			f.paths = append(f.paths, path{n.Value})
+		}
+	case *ast.MemberNode:
+		index, isPath := pathIndex(n.Node)
+		if field, ok := n.Property.(*ast.StringNode); ok && isPath && field.Value != "" && !n.Optional && !n.Method {
+			f.paths[index] = append(f.paths[index], field.Value)
+			*node = n.Node
+		}
+	}
+}
+
+func call(function string, arguments ...ast.Node) *ast.CallNode {
+	return &ast.CallNode{Callee: &ast.IdentifierNode{Value: function}, Arguments: arguments}
+}
+
+func pathIndex(node ast.Node) (int, bool) {
+	if c, ok := node.(*ast.CallNode); ok {
+		if callee, ok := c.Callee.(*ast.IdentifierNode); ok && callee.Value == readFunction {
+			return c.Arguments[0].(*ast.IntegerNode).Value, true
+		}
+	}
+	return 0, false
+}
+
+// compile returns the evaluator that reads p from a record.
+func (p path) compile(bindings []binding) (evaluator, error) {
+	eval, used, err := p.root(bindings)
+	for i := used; i < len(p) && err == nil; i++ {
+		eval = member(eval, strings.Join(p[:i], "."), p[i])
+	}
+	return eval, err
+}
+
+// root returns the evaluator of the first names of p, and how many it covers.
+func (p path) root(bindings []binding) (eval evaluator, used int, err error) {
+	if len(p) > 1 && (p[0] == "key" || p[0] == "time") {
+		return nil, 0, fmt.Errorf("%s has no field %q: key is a string, and time is a number of milliseconds", p[0], p[1])
+	}
+	switch p[0] {
+	case "value":
+		return func(r *record) (datum, error) { return jsonDatum(r.Value.json), nil }, 1, nil
+	case "time":
+		return func(r *record) (datum, error) { return intDatum(r.Time.UnixMilli()), nil }, 1, nil
+	case "key":
+		return func(r *record) (datum, error) {
+			if r.NullKey {
+				return datum{}, nil
+			}
+			return textDatum(r.Key), nil
+		}, 1, nil
+	case "headers":
+		if len(p) > 1 {
+			return func(r *record) (datum, error) { return header(r, p[1]), nil }, 2, nil
+		}
+		return func(r *record) (datum, error) {
+			all := map[string]any{}
+			for _, h := range r.Headers {
+				if all[h.Key] = nil; h.Value != nil {
+					all[h.Key] = string(h.Value)
+				}
+			}
+			return fromNative(all)
+		}, 1, nil
+	}
+
+	first := 0
+	for bindings[0].name != p[0] {
+		first, bindings = first+len(bindings[0].fields), bindings[1:]
+	}
+	fields := bindings[0].fields
+	values := make([]evaluator, len(fields))
+	for i := range fields {
+		values[i] = func(r *record) (datum, error) { return r.Value.bound[first+i], nil }
+	}
+	if len(p) == 1 {
+		return object(fields, values), 1, nil
+	}
+	if i := slices.Index(fields, p[1]); i >= 0 {
+		return values[i], 2, nil
+	}
+	return nil, 0, fmt.Errorf("%s has no field %q; it has %s", p[0], p[1], strings.Join(fields, ", "))
+}
+
+// header returns the last header of that name.
+func header(r *record, name string) datum {
+	for _, h := range slices.Backward(r.Headers) {
+		if h.Key == name {
+			if h.Value == nil {
+				break
+			}
+			return textDatum(borrow(h.Value))
+		}
+	}
+	return datum{}
+}
+
+// member reads a field of an object. One that is missing is null.
+func member(parent evaluator, parentName, field string) evaluator {
+	query := gjson.Escape(field)
+	return func(r *record) (datum, error) {
+		d, err := parent(r)
+		if err != nil {
+			return d, err
+		}
+		if d.kind != encoded || d.text[0] != '{' {
+			return d, fmt.Errorf("%s is %s, so it has no field %q", parentName, d.describe(), field)
+		}
+		return jsonDatum(gjson.Get(d.text, query).Raw), nil
+	}
+}
