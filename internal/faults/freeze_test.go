@@ -1,0 +1,93 @@
+package faults
+
+import (
+	"sync/atomic"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weir/weir/internal/rig"
+)
+
+// pair starts two instances with two tasks each, the first behind a proxy.
+func (a *app) pair() (proxy *rig.Proxy, victim, other *rig.Process) {
+	proxy = a.Proxy()
+	victim, other = a.start(a.t.TempDir(), "WEIR_BROKERS="+proxy.Address), a.start(a.t.TempDir())
+	victim.AwaitTasks(2)
+	other.AwaitTasks(2)
+	a.feed(500)
+	a.drain(victim)
+	return proxy, victim, other
+}
+
+func (a *app) rejoins(victim, other *rig.Process) {
+	victim.Await("the instance to notice", func() bool { return victim.Metric("weir_recoveries_total") > 0 })
+	victim.AwaitTasks(2)
+	a.finish(victim, other)
+}
+
+func TestFrozenInATransaction(t *testing.T) {
+	for name, c := range map[string]struct {
+		before kmsg.Key
+		// Without a timeout, the transaction is still open when its instance wakes,
+		// and only the group's generation can stop it.
+		timeout string
+	}{
+		"before its writes":            {kmsg.Produce, "5m"},
+		"before its offsets":           {kmsg.TxnOffsetCommit, "5m"},
+		"before its end":               {kmsg.EndTxn, "5m"},
+		"before its offsets, too long": {kmsg.TxnOffsetCommit, "4s"},
+		"before its end, too long":     {kmsg.EndTxn, "4s"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a := newApp(t, stock, 4, "WEIR_SESSION_TIMEOUT=6s", "WEIR_TRANSACTION_TIMEOUT="+c.timeout)
+			proxy, victim, other := a.pair()
+			var frozen atomic.Bool
+			wake := make(chan struct{})
+			proxy.At(c.before, 1, func(_ kmsg.Key, _ []byte, forward func()) bool {
+				victim.Freeze()
+				frozen.Store(true)
+				<-wake
+				return rig.Pass(forward)
+			})
+			a.feedUntil("the freeze", frozen.Load)
+
+			if c.before == kmsg.Produce || c.timeout != "5m" {
+				a.feed(500)
+				a.drain(other)
+			} else {
+				// The open transaction holds up the new owner's restore.
+				a.feedUntil("the tasks to move", func() bool { return other.Metric(`weir_tasks{phase="restoring"}`) > 0 })
+			}
+			close(wake)
+			victim.Thaw()
+			a.rejoins(victim, other)
+		})
+	}
+}
+
+func TestFrozenWhileIdle(t *testing.T) {
+	a := newApp(t, stock, 4, "WEIR_SESSION_TIMEOUT=6s")
+	proxy, victim, other := a.pair()
+	victim.Freeze()
+	other.AwaitTasks(4)
+	a.feed(500)
+	a.drain(other)
+
+	// The instance hears nothing from the group until it has tried to commit the
+	// records that the other has already done.
+	var tried atomic.Bool
+	proxy.Set(func(key kmsg.Key, _ []byte, forward func()) bool {
+		if key == kmsg.Heartbeat && !tried.Load() {
+			return false
+		}
+		forward()
+		if key == kmsg.TxnOffsetCommit {
+			tried.Store(true)
+		}
+		return true
+	})
+	victim.Thaw()
+	victim.Await("its commit", tried.Load)
+	a.rejoins(victim, other)
+}
