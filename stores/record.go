@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"runtime/debug"
+	"slices"
 )
 
 // One record's writes must fit in memory and in one transaction. These limits
@@ -101,8 +102,7 @@ func (s *Store) remember(st *state, e *entry, size int) {
 
 func (s *Store) rollback() {
 	u := &s.undo
-	for i := len(u.steps) - 1; i >= 0; i-- {
-		step := u.steps[i]
+	for _, step := range slices.Backward(u.steps) {
 		st := step.state
 		e := &st.entries[step.index]
 		st.set(e, u.values[step.start:])

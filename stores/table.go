@@ -142,6 +142,7 @@ func (t *table) shrink(limit int) (evicted bool) {
 	for i := range t.entries {
 		byUses[t.entries[i].uses] += cost(&t.entries[i])
 	}
+	limit -= min(pageSize, limit/2) // the last page may be nearly empty
 	cutoff := len(byUses) - 1
 	for ; cutoff > 0 && byUses[cutoff] <= limit; cutoff-- {
 		limit -= byUses[cutoff]

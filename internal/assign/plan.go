@@ -109,7 +109,7 @@ func place(members []Member, source string, tasks int32, load []int) []int {
 	for _, m := range able {
 		owned[m] = members[m].Owned[source]
 		for _, t := range members[m].Copies {
-			if t.Source == source {
+			if t.Source == source && t.Partition < tasks {
 				copies[m] = append(copies[m], t.Partition)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -150,6 +151,8 @@ func (d *document) text(n *yaml.Node, what string) (string, bool) {
 	return "", false
 }
 
+var tag = regexp.MustCompile(`^(&\S+\s+)?!`)
+
 // tagged looks at the text, because the parser keeps no trace of a lone "!", and
 // would turn "! value.ok" into its opposite.
 func (d *document) tagged(n *yaml.Node) bool {
@@ -157,5 +160,5 @@ func (d *document) tagged(n *yaml.Node) bool {
 		return false
 	}
 	line := []rune(d.lines[n.Line-1])
-	return n.Column <= len(line) && line[n.Column-1] == '!'
+	return n.Column <= len(line) && tag.MatchString(string(line[n.Column-1:]))
 }

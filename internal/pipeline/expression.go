@@ -164,7 +164,8 @@ func object(names []string, values []evaluator) evaluator {
 				return datum{}, fmt.Errorf("field %q: %w", names[i], err)
 			}
 		}
-		buf = append(out, '}') //nolint:gocritic // out is buf, grown
+		out = append(out, '}')
+		buf = out
 		return jsonDatum(borrow(buf)), nil
 	}
 }

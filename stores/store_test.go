@@ -1,0 +1,259 @@
+package stores_test
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weir/weir/codec"
+	"github.com/weir/weir/stores"
+	"github.com/weir/weir/stores/memory"
+)
+
+// backends has, for each kind, a function that makes an empty one, and returns
+// the way to open it again after a crash.
+var backends = map[string]func(t *testing.T) (reopen func() stores.Backend){
+	"memory": func(*testing.T) func() stores.Backend {
+		b := memory.NewBudget(math.MaxInt64).Open()
+		return func() stores.Backend { return b }
+	},
+}
+
+func check(t testing.TB, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+type change struct {
+	state      int
+	key, value []byte
+}
+
+// A subject is a store with two states, driven as the processor drives one, beside
+// the maps that it must equal.
+type subject struct {
+	t      *testing.T
+	reopen func() stores.Backend
+	store  *stores.Store
+	values [2]*stores.Value[string]
+	log    []change
+
+	committed, current map[string]string // by state and key
+}
+
+// restore opens the store, and replays what its mark says that it lacks.
+func (s *subject) restore() {
+	var err error
+	s.store, err = stores.Open(s.reopen())
+	check(s.t, err, s.store.Setup(func() {
+		// One name starts with the other, which must not mix their keys.
+		s.values[0] = stores.NewValue(s.store.NewScope(), "ab", codec.String)
+		s.values[1] = stores.NewValue(s.store.NewScope(), "a", codec.String)
+	}))
+	applied := 0
+	if mark := s.store.Mark(); mark != nil {
+		_, err = fmt.Sscan(string(mark), &applied)
+	}
+	for _, c := range s.log[applied:] {
+		check(s.t, err, s.store.Apply(c.state, c.key, c.value))
+	}
+	s.current = maps.Clone(s.committed)
+}
+
+func (s *subject) commit() {
+	pending, sealed := s.store.Pending(), 0
+	s.store.Seal(func(state int, key, value []byte) {
+		s.log = append(s.log, change{state, slices.Clone(key), slices.Clone(value)})
+		sealed += len(key) + len(value)
+	})
+	if pending != sealed {
+		s.t.Fatalf("%d bytes were pending, and %d sealed", pending, sealed)
+	}
+	s.committed = maps.Clone(s.current)
+}
+
+// record runs a few random operations under one key, and may then fail.
+func (s *subject) record(random *rand.Rand, key string) {
+	before, fail := maps.Clone(s.current), random.IntN(5) == 0
+	var mismatch error
+	rejected, fault := s.store.Run([]byte(key), 0, func() error {
+		for range 1 + random.IntN(4) {
+			state := random.IntN(2)
+			value, name := s.values[state], fmt.Sprint(state, key)
+			switch random.IntN(5) {
+			case 0:
+				value.Clear()
+				delete(s.current, name)
+			case 1, 2:
+				s.current[name] = strings.Repeat(string(rune('a'+random.IntN(26))), random.IntN(1<<random.IntN(16)))
+				value.Set(s.current[name])
+			default:
+				got, ok := value.Get()
+				if want, has := s.current[name]; got != want || ok != has {
+					mismatch = fmt.Errorf("%q: got %.20q, %v; want %.20q, %v", name, got, ok, want, has)
+				}
+			}
+		}
+		if fail {
+			panic("on purpose")
+		}
+		return nil
+	})
+	check(s.t, fault, mismatch)
+	if fail != (rejected != nil) {
+		s.t.Fatalf("the record's outcome is %v", rejected)
+	}
+	if fail {
+		s.current = before
+	}
+}
+
+func TestStoreEqualsAMap(t *testing.T) {
+	keys := []string{"", "\x00", "b", "b\x00", "b\x00\x00", "\xff"}
+	for i := range 40 {
+		keys = append(keys, fmt.Sprint("a long shared start ", i%4, " and a long middle ", i))
+	}
+	for name, create := range backends {
+		for seed := range uint64(10) {
+			t.Run(fmt.Sprint(name, " seed ", seed), func(t *testing.T) {
+				random := rand.New(rand.NewPCG(seed, 0))
+				s := &subject{t: t, reopen: create(t), committed: map[string]string{}}
+				s.restore()
+				for range 1500 {
+					switch n := random.IntN(100); {
+					case n < 1:
+						s.restore()
+					case n < 4:
+						s.commit()
+						check(t, s.store.Save(fmt.Append(nil, len(s.log))))
+						s.store.Shrink(random.IntN(1 << random.IntN(18)))
+					case n < 10:
+						s.commit()
+					case n < 15:
+						var batch [][]byte
+						for range random.IntN(20) {
+							batch = append(batch, []byte(keys[random.IntN(len(keys))]))
+						}
+						check(t, s.store.Prefetch(batch, math.MaxInt))
+					default:
+						s.record(random, keys[random.IntN(len(keys))])
+					}
+				}
+			})
+		}
+	}
+}
+
+// A countingBackend counts the calls that read it.
+type countingBackend struct {
+	stores.Backend
+	reads int
+}
+
+func (b *countingBackend) Get(keys [][]byte, found func(int, []byte)) error {
+	b.reads++
+	return b.Backend.Get(keys, found)
+}
+
+type counter struct {
+	store *stores.Store
+	value *stores.Value[int64]
+}
+
+func newCounter(t testing.TB, backend stores.Backend) counter {
+	store, err := stores.Open(backend)
+	check(t, err)
+	return counter{store, stores.NewValue(store.NewScope(), "n", codec.Int64)}
+}
+
+func (c counter) add(key []byte) {
+	_, _ = c.store.Run(key, 0, func() error { // the counts show whether it ran
+		n, _ := c.value.Get()
+		c.value.Set(n + 1)
+		return nil
+	})
+}
+
+func TestShrinkKeepsHotKeysAndPrefetchReadsTheRestAtOnce(t *testing.T) {
+	backend := &countingBackend{Backend: memory.NewBudget(math.MaxInt64).Open()}
+	c := newCounter(t, backend)
+	var keys [][]byte
+	for i := range 20_000 {
+		keys = append(keys, fmt.Append(nil, i))
+	}
+	hot, cold := keys[:100], keys[100:600]
+	for _, key := range slices.Concat(hot, hot, keys) {
+		c.add(key)
+	}
+	c.store.Seal(func(int, []byte, []byte) {})
+	check(t, c.store.Save([]byte("mark")))
+	const limit = 200_000
+	if c.store.Shrink(limit); c.store.Size() > limit {
+		t.Errorf("the cache holds %d bytes", c.store.Size())
+	}
+
+	backend.reads = 0
+	for _, key := range hot {
+		c.add(key)
+	}
+	check(t, c.store.Prefetch(cold, limit))
+	for _, key := range cold {
+		c.add(key)
+	}
+	if backend.reads != 1 {
+		t.Errorf("the backend was read %d times", backend.reads)
+	}
+}
+
+func TestCachedUpdateDoesNotAllocate(t *testing.T) {
+	c, key := newCounter(t, memory.NewBudget(0).Open()), []byte("k")
+	if n := testing.AllocsPerRun(1000, func() { c.add(key) }); n != 0 {
+		t.Errorf("%v allocations", n)
+	}
+}
+
+func TestValuesAreCopied(t *testing.T) {
+	store, err := stores.Open(memory.NewBudget(0).Open())
+	value := stores.NewValue(store.NewScope(), "v", codec.Struct[map[string]int]())
+	rejected, fault := store.Run([]byte("k"), 0, func() error {
+		set := map[string]int{"n": 1}
+		value.Set(set)
+		set["n"] = 2
+		got, _ := value.Get()
+		got["extra"] = 3
+		if got, _ = value.Get(); !maps.Equal(got, map[string]int{"n": 1}) {
+			return fmt.Errorf("got %v", got)
+		}
+		return nil
+	})
+	check(t, err, rejected, fault)
+}
+
+func TestStoredBytesThatCannotBeReadAreAFault(t *testing.T) {
+	c := newCounter(t, memory.NewBudget(0).Open())
+	if c.store.Apply(0, []byte("k"), []byte("\x02......12345678")) == nil {
+		t.Error("an entry of a later version was taken")
+	}
+	check(t, c.store.Apply(0, []byte("k"), []byte("\x01......short")))
+	if _, fault := c.store.Run([]byte("k"), 0, func() error { c.value.Get(); return nil }); fault == nil {
+		t.Error("a value that does not decode was not a fault")
+	}
+}
+
+func TestMemoryBackendStopsWhenItOutgrowsItsBudget(t *testing.T) {
+	c := newCounter(t, memory.NewBudget(1000).Open())
+	for i := range 100 {
+		c.add(fmt.Append(nil, i))
+	}
+	c.store.Seal(func(int, []byte, []byte) {})
+	if err := c.store.Save([]byte("mark")); err == nil || !strings.Contains(err.Error(), "WEIR_MEMORY_LIMIT") {
+		t.Errorf("got %v", err)
+	}
+}
