@@ -2,18 +2,37 @@
 rocksdb := $(abspath $(or $(ROCKSDB_DIR),.deps/rocksdb))
 export CGO_CFLAGS := -O2 -I$(rocksdb)/include
 export CGO_LDFLAGS := -L$(rocksdb)/lib -Wl,-rpath,$(rocksdb)/lib
+# The tag links RocksDB alone, and leaves its compression libraries to it.
+export GOFLAGS := $(strip $(filter-out -tags=grocksdb_clean_link,$(shell go env GOFLAGS)) -tags=grocksdb_clean_link)
 
-.PHONY: build rocksdb env kafka-up kafka-down
+# Tests and benchmarks use the broker in WEIR_TEST_BROKERS, or else start their own.
+broker := $(if $(WEIR_TEST_BROKERS),,kafka-up)
+
+.PHONY: build demo test lint bench rocksdb env kafka-up kafka-down
 
 build: rocksdb
 	go build -o bin/processor ./cmd/processor
+
+demo: build
+	@go run ./examples/demo bin/processor
+
+# The fault tests mostly wait, so more run at once than there may be cores.
+test: rocksdb $(broker)
+	go test -race -count=1 -parallel=4 -timeout=12m ./...
+
+lint: rocksdb
+	@scripts/lint.sh
+
+# For example: make bench ARGS='-workloads totals-10k -runs 1'
+bench: build $(broker)
+	@scripts/bench.sh $(ARGS)
 
 rocksdb:
 	@scripts/rocksdb.sh
 
 # For plain go commands, here or in a job's own module: eval "$(make -s env)"
 env: rocksdb
-	@echo "export CGO_CFLAGS='$(CGO_CFLAGS)' CGO_LDFLAGS='$(CGO_LDFLAGS)'"
+	@echo "export CGO_CFLAGS='$(CGO_CFLAGS)' CGO_LDFLAGS='$(CGO_LDFLAGS)' GOFLAGS='$(GOFLAGS)'"
 
 kafka-up:
 	@scripts/kafka.sh up
