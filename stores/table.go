@@ -3,6 +3,7 @@ package stores
 import (
 	"bytes"
 	"hash/maphash"
+	"slices"
 	"unsafe"
 )
 
@@ -164,6 +165,7 @@ func (t *table) shrink(limit int) (evicted bool) {
 		kept.set(&kept.entries[index], t.value(e))
 		kept.entries[index].uses = e.uses / 2
 	}
+	kept.entries = slices.Clone(kept.entries) // without the room that append left
 	*t = kept
 	return evicted
 }

@@ -154,18 +154,17 @@ func object(names []string, values []evaluator) evaluator {
 	}
 	var buf []byte
 	return func(r *record) (datum, error) {
-		out := append(buf[:0], '{')
+		buf = append(buf[:0], '{')
 		for i, value := range values {
 			d, err := value(r)
 			if err == nil {
-				out, err = d.appendJSON(append(out, labels[i]...))
+				buf, err = d.appendJSON(append(buf, labels[i]...))
 			}
 			if err != nil {
 				return datum{}, fmt.Errorf("field %q: %w", names[i], err)
 			}
 		}
-		out = append(out, '}')
-		buf = out
+		buf = append(buf, '}')
 		return jsonDatum(borrow(buf)), nil
 	}
 }
