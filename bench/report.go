@@ -43,7 +43,7 @@ func (r row) median(figure func(measurement) float64) float64 {
 // report is a workload's results in Markdown.
 func report(s settings, w workload, rows []row) string {
 	peers := slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.contender.role != peer })
-	header := []string{"Contender", "Records per CPU-second", "Range", "Records per second", "Peak RSS, MiB", "ms per commit"}
+	header := []string{"Contender", "Records per CPU-second", "Range", "Records per second", "Peak RSS, MiB", "ms per commit", "Slowest restart, s"}
 	for _, p := range peers {
 		header = append(header, "× "+p.contender.title)
 	}
@@ -65,6 +65,10 @@ func report(s settings, w workload, rows []row) string {
 			grouped(r.median(measurement.perSecond)),
 			grouped(r.median(measurement.peakMiB)),
 			grouped(r.median(measurement.commitMillis)),
+			"",
+		}
+		if slowest := slices.Max(r.sorted(func(m measurement) float64 { return m.restart.Seconds() })); slowest > 0 {
+			cells[len(cells)-1] = fmt.Sprintf("%.2f", slowest)
 		}
 		for _, p := range peers {
 			ratio := ""

@@ -38,6 +38,8 @@ type measurement struct {
 	cpu, wall time.Duration
 	commits   float64
 	peakRSS   int64
+	// restart is the time from starting again after a kill to the first commit.
+	restart time.Duration
 }
 
 func newRun(s settings, w workload, c contender) *run {
@@ -87,12 +89,18 @@ func (r *run) execute(ctx context.Context) (m measurement, err error) {
 	if err != nil {
 		return m, err
 	}
+	inputs := r.warmUp + r.records
 	m, err = r.drive(ctx, k, p)
+	if err == nil && r.contender.role == product {
+		inputs += restartBacklog
+		p, m.restart, err = r.restart(ctx, k, p, output)
+		log.Printf("  restart:  first commit after %v", m.restart.Round(time.Millisecond))
+	}
 	// Stopping it first shows that the contender adds no output as it ends.
 	if err := errors.Join(err, p.stop()); err != nil {
 		return m, err
 	}
-	return m, r.check(ctx, k)
+	return m, r.check(ctx, k, inputs)
 }
 
 // drive feeds the contender its warm-up, and then the backlog that counts.
@@ -183,12 +191,11 @@ func awaitOutput(ctx context.Context, k *kafka, p *process, target int64) (sampl
 	}
 }
 
-func (r *run) check(ctx context.Context, k *kafka) error {
+func (r *run) check(ctx context.Context, k *kafka, inputs int) error {
 	newModel := r.workload.model
 	if r.contender.role == floor {
 		newModel = copyModel
 	}
-	inputs := r.warmUp + r.records
 	c := newChecker(r.in, inputs, r.workload.partitions, newModel(r.in, inputs))
 	if err := k.readOutput(ctx, c.add); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -127,6 +128,9 @@ func (l *loop) advance(ctx context.Context) time.Duration {
 		due = l.CommitInterval
 	}
 
+	// A commit is a chain of round trips. With every core busy, each would wait for
+	// the scheduler, and the commit would take several intervals.
+	besideCommit := max(1, runtime.GOMAXPROCS(0)-1)
 	for _, w := range l.workers {
 		switch {
 		case w.activity != idle:
@@ -134,7 +138,7 @@ func (l *loop) advance(ctx context.Context) time.Duration {
 			if !w.task.Open() && !w.committing {
 				l.start(w, saving, func() (int, error) { return 0, w.save(budget.CacheBytes) })
 			}
-		case len(w.queue) > 0 && !l.pause.Load():
+		case len(w.queue) > 0 && !l.pause.Load() && (l.inFlight == nil || l.busy[processing] < besideCommit):
 			next := w.queue[0]
 			l.start(w, processing, func() (int, error) { return w.process(next, budget) })
 			open = true

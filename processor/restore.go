@@ -94,7 +94,8 @@ func (r *restore) openCopy(now time.Time) error {
 	if err != nil {
 		return err
 	}
-	r.backend, r.savedAt = backend, now
+	r.backend = backend
+	r.restartTail()
 	if r.store, err = stores.Open(backend); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"sync/atomic"
@@ -36,6 +37,9 @@ type worker struct {
 	// tail is the changelog bytes that the backend lacks.
 	tail    int
 	savedAt time.Time
+	// early is the part of its share of the tail that the worker leaves unused. It
+	// is random, so that tasks with equal loads do not all stop to save at once.
+	early float64
 	// shrunkTo and shrunkFor are the cache's size after it last shrank, and its
 	// share at the time.
 	shrunkTo, shrunkFor int
@@ -133,7 +137,7 @@ const maxSaveDelay = time.Minute
 
 // mustSave reports whether the worker is to save before it processes any more.
 func (w *worker) mustSave(s *shares, now time.Time) bool {
-	return w.overfull(int(s.cache.Load())) || w.tail > int(s.tail.Load()) || w.tail > 0 && now.Sub(w.savedAt) > maxSaveDelay
+	return w.overfull(int(s.cache.Load())) || float64(w.tail) > (1-w.early)*float64(s.tail.Load()) || w.tail > 0 && now.Sub(w.savedAt) > maxSaveDelay
 }
 
 // overfull is false for a cache that has just shrunk, so that work goes on even
@@ -155,13 +159,15 @@ func (w *worker) save(share int) error {
 			return fmt.Errorf("saving state, which is safe in the changelog: %w", err)
 		}
 	}
-	w.tail, w.savedAt = 0, time.Now()
+	w.restartTail()
 	if w.store.Size() > share {
 		w.store.Shrink(share / 2)
 		w.shrunkTo, w.shrunkFor = w.store.Size(), share
 	}
 	return nil
 }
+
+func (w *worker) restartTail() { w.tail, w.savedAt, w.early = 0, time.Now(), rand.Float64()/3 }
 
 func (w *worker) close() {
 	if w.backend != nil {

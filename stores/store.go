@@ -110,7 +110,10 @@ func (s *Store) Prefetch(keys [][]byte, limit int) error {
 	for _, st := range s.states {
 		wanted := st.lookups >= len(keys)/4
 		st.lookups = 0
-		if !wanted || st.whole {
+		if !wanted {
+			continue
+		}
+		if st.warm(keys); st.whole {
 			continue
 		}
 		s.missing = s.missing[:0]
@@ -137,8 +140,7 @@ func (s *Store) Prefetch(keys [][]byte, limit int) error {
 // A nil value is a delete.
 func (s *Store) Seal(each func(state int, key, value []byte)) {
 	for n, st := range s.states {
-		for _, i := range st.changed {
-			e := &st.entries[i]
+		for e := range st.each(st.changed) {
 			e.changed, e.unsaved = false, true
 			each(n, st.key(e), st.value(e))
 		}
@@ -188,8 +190,7 @@ func (s *Store) Save(mark []byte) error {
 				}
 			}
 			st.sort(unsaved)
-			for _, i := range unsaved {
-				e := &st.entries[i]
+			for e := range st.each(unsaved) {
 				s.keyBytes = append(append(s.keyBytes[:0], st.prefix...), st.key(e)...)
 				if !yield(s.keyBytes, st.value(e)) {
 					return

@@ -3,6 +3,7 @@ package stores
 import (
 	"bytes"
 	"hash/maphash"
+	"iter"
 	"slices"
 	"unsafe"
 )
@@ -16,6 +17,7 @@ type table struct {
 	pages   [][]byte // each entry's key, and then its value
 	open    int      // the page that small entries are added to
 	paged   int      // the bytes allocated for pages
+	touched byte     // keeps the compiler from dropping the reads of touch
 	room    int      // what a new entry gets for its value: what the last small one needed
 }
 
@@ -78,6 +80,71 @@ func (t *table) locate(key []byte) (index uint32, added bool) {
 		}
 		if s.hash == hash && bytes.Equal(t.key(&t.entries[s.entry-1]), key) {
 			return s.entry - 1, false
+		}
+	}
+}
+
+// warmFrom is the size from which a table no longer fits the processor's cache.
+const warmFrom = 256 << 10
+
+// warm reads the memory that locate will need for these keys, or most of them. A
+// lookup is three reads, each of which waits for the one before. Taken a stage at
+// a time over many keys, the reads are independent and their waits overlap.
+func (t *table) warm(keys [][]byte) {
+	if t.size() < warmFrom {
+		return
+	}
+	var hashes, found [warmBatch]uint32
+	mask := uint32(len(t.slots) - 1)
+	for keys := range slices.Chunk(keys, warmBatch) {
+		for i, key := range keys {
+			hashes[i] = hashKey(key)
+		}
+		for i := range keys {
+			found[i] = t.slots[hashes[i]&mask].entry
+		}
+		n := 0
+		for _, hash := range hashes[:len(keys)] {
+			i := hash & mask
+			for t.slots[i].entry != 0 && t.slots[i].hash != hash {
+				i = (i + 1) & mask
+			}
+			if t.slots[i].entry != 0 {
+				found[n] = t.slots[i].entry - 1
+				n++
+			}
+		}
+		t.touch(found[:n])
+	}
+}
+
+const warmBatch = 128
+
+// touch reads both ends of each entry's bytes, as the last two stages of warm.
+func (t *table) touch(indexes []uint32) {
+	sum := t.touched
+	for _, i := range indexes {
+		sum += t.entries[i].uses
+	}
+	for _, i := range indexes {
+		e := &t.entries[i]
+		if size := e.keyLen + e.valueLen; size > 0 {
+			sum += t.pages[e.page][e.offset] + t.pages[e.page][e.offset+size-1]
+		}
+	}
+	t.touched = sum
+}
+
+// each yields the given entries in turn, having touched them in batches.
+func (t *table) each(indexes []uint32) iter.Seq[*entry] {
+	return func(yield func(*entry) bool) {
+		for batch := range slices.Chunk(indexes, warmBatch) {
+			t.touch(batch)
+			for _, i := range batch {
+				if !yield(&t.entries[i]) {
+					return
+				}
+			}
 		}
 	}
 }
