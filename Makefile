@@ -8,7 +8,7 @@ export GOFLAGS := $(strip $(filter-out -tags=grocksdb_clean_link,$(shell go env 
 # Tests and benchmarks use the broker in WEIR_TEST_BROKERS, or else start their own.
 broker := $(if $(WEIR_TEST_BROKERS),,kafka-up)
 
-.PHONY: build demo test lint bench rocksdb env kafka-up kafka-down
+.PHONY: build demo test conformance lint bench rocksdb env kafka-up kafka-down
 
 build: rocksdb
 	go build -o bin/processor ./cmd/processor
@@ -19,6 +19,10 @@ demo: build
 # The fault tests mostly wait, so more run at once than there may be cores.
 test: rocksdb $(broker)
 	go test -race -count=1 -parallel=4 -timeout=12m ./...
+
+CASES ?= internal/conformance/testdata
+conformance: rocksdb
+	cd internal/conformance && WEIR_CASES='$(abspath $(CASES))' go test -count=1 -parallel=4
 
 lint: rocksdb
 	@scripts/lint.sh

@@ -27,48 +27,69 @@ type Reader struct {
 	MaxBytes int32
 	// Pool is an optional kgo.PoolRecords.
 	Pool kgo.Pool
+	// Markers keeps the records that end transactions.
+	Markers bool
 }
 
-// Replay passes the committed records from offset from to apply, a fetch at a
-// time with the offset that follows it, until it has reached end. The records
-// are only lent.
+var decompressor = kgo.DefaultDecompressor()
+
+// Replay passes the committed records from offset from to apply, a page at a time
+// with the offset that follows it, until it has reached end. The records are only
+// lent.
 //
 // end must be a high watermark, not a last stable offset: an open transaction
 // may hide committed records behind it. Replay waits for it to finish.
-func (r Reader) Replay(ctx context.Context, from, end int64, apply func(records []*kgo.Record, next int64) error) error {
-	decompressor := kgo.DefaultDecompressor()
-	opts := kgo.ProcessFetchPartitionOpts{Offset: from, IsolationLevel: kgo.ReadCommitted(), Topic: r.Topic.Name, Partition: r.Partition}
-	if r.Pool != nil {
-		opts.Pools = []kgo.Pool{r.Pool}
-	}
-	for wait := time.Duration(0); opts.Offset < end; {
-		fetched, err := r.fetch(ctx, opts.Offset, wait)
+func (r *Reader) Replay(ctx context.Context, from, end int64, apply func(records []*kgo.Record, next int64) error) error {
+	for from < end {
+		records, next, err := r.Page(ctx, from)
 		if err != nil {
-			return cluster.Errorf("fetching topic %q at offset %d: %w", r.Topic.Name, opts.Offset, err)
+			return err
 		}
-		page, next := kgo.ProcessFetchPartition(opts, fetched, decompressor, nil)
-		if page.Err != nil {
-			return cluster.Errorf("reading topic %q at offset %d: %w", r.Topic.Name, opts.Offset, page.Err)
+		if err := apply(records, next); err != nil {
+			return fmt.Errorf("restoring from topic %q at offset %d: %w", r.Topic.Name, from, err)
 		}
-		if next == opts.Offset {
-			wait = min(2*wait+5*time.Millisecond, 200*time.Millisecond)
-			continue
-		}
-		if err := apply(page.Records, next); err != nil {
-			return fmt.Errorf("restoring from topic %q at offset %d: %w", r.Topic.Name, opts.Offset, err)
-		}
-		for _, record := range page.Records {
+		for _, record := range records {
 			record.Recycle()
 		}
-		opts.Offset, wait = next, 0
+		from = next
 	}
 	return nil
 }
 
+// Page waits until it can get past offset from, and returns the committed records
+// on the way and the offset reached. It follows the partition to a new leader.
+func (r *Reader) Page(ctx context.Context, from int64) (records []*kgo.Record, next int64, err error) {
+	opts := kgo.ProcessFetchPartitionOpts{
+		Topic: r.Topic.Name, Partition: r.Partition, Offset: from, IsolationLevel: kgo.ReadCommitted(), KeepControlRecords: r.Markers,
+	}
+	if r.Pool != nil {
+		opts.Pools = []kgo.Pool{r.Pool}
+	}
+	const maxFailures = 10
+	for wait, failures := time.Duration(0), 0; ; wait = min(2*wait+5*time.Millisecond, 200*time.Millisecond) {
+		fetched, err := r.fetch(ctx, from, wait)
+		if err == nil {
+			page, next := kgo.ProcessFetchPartition(opts, fetched, decompressor, nil)
+			if err = page.Err; err == nil && next > from {
+				return page.Records, next, nil
+			}
+		}
+		if err == nil {
+			continue
+		}
+		if failures++; failures == maxFailures || ctx.Err() != nil || errors.Is(err, kerr.OffsetOutOfRange) {
+			return nil, 0, cluster.Errorf("reading topic %q at offset %d: %w", r.Topic.Name, from, err)
+		}
+		if topics, _ := cluster.Describe(ctx, r.Client, r.Topic.Name); topics[r.Topic.Name].ID == r.Topic.ID {
+			r.Topic = topics[r.Topic.Name]
+		}
+	}
+}
+
 // fetch waits here rather than at the broker, where it would hold up the other
 // tasks that restore over the same connection.
-func (r Reader) fetch(ctx context.Context, offset int64, wait time.Duration) (*kmsg.FetchResponseTopicPartition, error) {
-	if !cluster.Sleep(ctx, wait) {
+func (r *Reader) fetch(ctx context.Context, offset int64, wait time.Duration) (*kmsg.FetchResponseTopicPartition, error) {
+	if wait > 0 && !cluster.Sleep(ctx, wait) {
 		return nil, ctx.Err()
 	}
 	p := kmsg.NewFetchRequestTopicPartition()

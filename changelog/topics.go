@@ -7,8 +7,8 @@ package changelog
 
 import (
 	"fmt"
+	"maps"
 	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -22,7 +22,40 @@ func StateTopic(app, state string) string { return app + "-" + state + "-changel
 func PositionTopic(app, source string) string { return app + "-" + source + "-position" }
 
 // StateSettings are what a state's changelog is created with.
-func StateSettings() map[string]string { return settings(32 << 20) }
+func StateSettings(ttl time.Duration) map[string]string {
+	s := settings(32 << 20)
+	maps.Copy(s, RetentionSettings(ttl))
+	return s
+}
+
+// Forever is the retention of a changelog that is only compacted.
+const Forever = math.MaxInt64
+
+// Retention returns how many milliseconds the changelog of a state with this TTL
+// keeps a record. The margin is for the difference between our clocks and the
+// brokers'.
+func Retention(ttl time.Duration) int64 {
+	if ttl == 0 {
+		return Forever
+	}
+	return ttl.Milliseconds() + min(max(ttl, time.Minute), 24*time.Hour).Milliseconds()
+}
+
+// RetentionSettings give a changelog the [Retention] for a TTL.
+func RetentionSettings(ttl time.Duration) map[string]string {
+	if ttl == 0 {
+		return map[string]string{"cleanup.policy": "compact"}
+	}
+	return map[string]string{"cleanup.policy": "compact,delete", "retention.ms": fmt.Sprint(Retention(ttl)), "retention.bytes": "-1"}
+}
+
+// Kept returns how many milliseconds a topic with these settings keeps a record.
+func Kept(s cluster.Settings) int64 {
+	if !strings.Contains(s.Text("cleanup.policy"), "delete") {
+		return Forever
+	}
+	return s.Limit("retention.ms")
+}
 
 // PositionSettings are what a position topic is created with.
 func PositionSettings() map[string]string { return settings(1 << 20) }
@@ -38,15 +71,17 @@ func settings(segmentBytes int) map[string]string {
 	}
 }
 
-// Check names a setting of an existing changelog that could lose state.
+// Check names a setting of an existing log that could lose state. Whether its
+// retention is long enough depends on the TTL, and is left to the caller.
 func Check(topic string, s cluster.Settings) error {
 	wrong := func(setting, want string) error {
 		return fmt.Errorf("topic %q has %s=%s, which could lose state: set it to %s", topic, setting, s.Text(setting), want)
 	}
-	policies := strings.Split(strings.ReplaceAll(s.Text("cleanup.policy"), " ", ""), ",")
-	expires := s.Limit("retention.ms") != math.MaxInt64 || s.Limit("retention.bytes") != math.MaxInt64
-	if !slices.Contains(policies, "compact") || slices.Contains(policies, "delete") && expires {
+	if !strings.Contains(s.Text("cleanup.policy"), "compact") {
 		return wrong("cleanup.policy", "compact")
+	}
+	if strings.Contains(s.Text("cleanup.policy"), "delete") && s.Limit("retention.bytes") != math.MaxInt64 {
+		return wrong("retention.bytes", "-1")
 	}
 	if s.Text("unclean.leader.election.enable") == "true" {
 		return wrong("unclean.leader.election.enable", "false")

@@ -30,6 +30,14 @@ type NullCodec[T any] interface {
 	IsNull(v *T) bool
 }
 
+// A FieldLister is a codec whose values have named fields, which may come and go
+// between deployments. A job that gives a stored field another type refuses to
+// start, rather than fail on the first entry that has it.
+type FieldLister interface {
+	// Fields maps the name of each field to that of its type.
+	Fields() map[string]string
+}
+
 var (
 	// Bytes passes bytes through. A nil slice is null; an empty one is not.
 	Bytes NullCodec[[]byte] = bytesCodec{}

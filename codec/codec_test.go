@@ -112,6 +112,10 @@ func TestCheckLossless(t *testing.T) {
 		Ignore func() `cbor:"-" json:"-"`
 	}
 	type hidden struct{ Rows []struct{ sum int } }
+	type stamped struct {
+		time.Time
+		Count int
+	}
 	type loose struct{ Extra map[string]any }
 	type secret struct {
 		Token string `json:"-"`
@@ -119,6 +123,7 @@ func TestCheckLossless(t *testing.T) {
 	for want, err := range map[string]error{
 		"hidden.Rows.sum is unexported": codec.CheckLossless(codec.Struct[hidden]()),
 		"sum is unexported":             codec.CheckLossless(codec.Nullable(codec.JSON[hidden]())),
+		"stamped embeds Time":           codec.CheckLossless(codec.Struct[stamped]()),
 		"loose.Extra is an interface":   codec.CheckLossless(codec.Struct[loose]()),
 		`Token has the tag json:"-"`:    codec.CheckLossless(codec.Struct[secret]()),
 	} {

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"encoding"
 	"reflect"
 
 	"github.com/goccy/go-json"
@@ -21,6 +22,7 @@ func (jsonCodec[T]) Encode(dst []byte, v *T) ([]byte, error) {
 
 func (jsonCodec[T]) Decode(data []byte, v *T) error { return json.Unmarshal(data, v) }
 
-func (jsonCodec[T]) check() error {
-	return checkType(reflect.TypeFor[T](), []string{"json"}, reflect.TypeFor[json.Marshaler](), textMarshaler)
-}
+var jsonRules = rules{[]string{"json"}, []reflect.Type{reflect.TypeFor[json.Marshaler](), reflect.TypeFor[encoding.TextMarshaler]()}}
+
+func (jsonCodec[T]) check() error              { return jsonRules.inspect(reflect.TypeFor[T]()).err }
+func (jsonCodec[T]) Fields() map[string]string { return jsonRules.inspect(reflect.TypeFor[T]()).fields }

@@ -1,11 +1,12 @@
 package codec
 
 import (
-	"encoding"
+	"cmp"
 	"fmt"
 	"math/big"
 	"reflect"
 	"slices"
+	"strings"
 )
 
 // CheckLossless reports why c would not give back a value as it was encoded.
@@ -19,61 +20,97 @@ func CheckLossless[T any](c Codec[T]) error {
 	return nil
 }
 
-var textMarshaler = reflect.TypeFor[encoding.TextMarshaler]()
-
-// checkType walks root as an encoder would that reads the first of tags that a
-// field has, and that leaves a type with one of marshalers to encode itself.
-func checkType(root reflect.Type, tags []string, marshalers ...reflect.Type) error {
-	seen := map[reflect.Type]bool{reflect.TypeFor[big.Int](): true}
-	var walk func(t reflect.Type, path string) error
-	walk = func(t reflect.Type, path string) error {
-		if seen[t] || slices.ContainsFunc(marshalers, reflect.PointerTo(t).Implements) {
-			return nil
-		}
-		seen[t] = true
-		switch t.Kind() {
-		case reflect.Interface:
-			return fmt.Errorf("%s is an interface, whose value would come back as another type: use a concrete type", path)
-		case reflect.Chan, reflect.Func, reflect.UnsafePointer, reflect.Complex64, reflect.Complex128:
-			return fmt.Errorf("%s is a %s, which cannot be stored", path, t.Kind())
-		case reflect.Pointer, reflect.Slice, reflect.Array:
-			return walk(t.Elem(), path)
-		case reflect.Map:
-			if err := walk(t.Key(), path); err != nil {
-				return err
-			}
-			return walk(t.Elem(), path)
-		case reflect.Struct:
-			for f := range t.Fields() {
-				skipBy := skippingTag(f, tags)
-				switch {
-				case f.Name == "_" || skipBy == tags[0]:
-					continue
-				case skipBy != "":
-					return fmt.Errorf("%s.%s has the tag %s:\"-\" and would not be stored: give it a name in a %s tag", path, f.Name, skipBy, tags[0])
-				case !f.IsExported() && (!f.Anonymous || f.Type.Kind() != reflect.Struct):
-					return fmt.Errorf("%s.%s is unexported and would not be stored: export it, or tag it %s:\"-\"", path, f.Name, tags[0])
-				}
-				if err := walk(f.Type, path+"."+f.Name); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
-	}
-	return walk(root, root.String())
+// rules describe an encoder that works by reflection.
+type rules struct {
+	// tags are the struct tags that it reads; the first that a field has counts.
+	tags []string
+	// marshalers are the interfaces by which a type encodes itself.
+	marshalers []reflect.Type
 }
 
-// skippingTag returns the tag that makes the encoder leave f out, if any does.
-func skippingTag(f reflect.StructField, tags []string) string {
-	for _, tag := range tags {
-		switch f.Tag.Get(tag) {
-		case "":
-		case "-":
-			return tag
+// An inspection is what a walk over a type has found.
+type inspection struct {
+	rules
+	open   []reflect.Type // those being walked, to end a recursive type
+	fields map[string]string
+	err    error
+}
+
+func (r rules) inspect(t reflect.Type) *inspection {
+	in := &inspection{rules: r, fields: map[string]string{}}
+	in.walk(t, t.String(), "value")
+	return in
+}
+
+func (in *inspection) refuse(format string, args ...any) {
+	in.err = cmp.Or(in.err, fmt.Errorf(format, args...))
+}
+
+func (r rules) encodesItself(t reflect.Type) bool {
+	return t == reflect.TypeFor[big.Int]() || slices.ContainsFunc(r.marshalers, func(m reflect.Type) bool {
+		return t.Implements(m) || reflect.PointerTo(t).Implements(m)
+	})
+}
+
+// walk takes t's path twice: as Go spells it, and as it is stored.
+func (in *inspection) walk(t reflect.Type, path, stored string) {
+	if slices.Contains(in.open, t) {
+		return
+	}
+	in.open = append(in.open, t)
+	defer func() { in.open = in.open[:len(in.open)-1] }()
+
+	switch kind := t.Kind(); {
+	case kind == reflect.Pointer:
+		in.walk(t.Elem(), path, stored)
+	case kind == reflect.Interface:
+		in.refuse("%s is an interface, whose value would come back as another type: use a concrete type", path)
+	case in.encodesItself(t):
+		for i := 0; kind == reflect.Struct && t.NumField() > 1 && i < t.NumField(); i++ {
+			if f := t.Field(i); f.Anonymous && in.encodesItself(f.Type) {
+				in.refuse("%s embeds %s, whose encoding would stand for the whole struct: give that field a name", path, f.Name)
+			}
+		}
+	case kind == reflect.Struct:
+		in.fields[stored] = "a struct"
+		in.walkFields(t, path, stored)
+	case kind == reflect.Slice || kind == reflect.Array:
+		in.fields[stored] = "a list"
+		in.walk(t.Elem(), path, stored+"[]")
+	case kind == reflect.Map:
+		in.fields[stored] = "a map"
+		in.walk(t.Key(), path, stored+"[key]")
+		in.walk(t.Elem(), path, stored+"[]")
+	case kind >= reflect.Int && kind <= reflect.Uintptr:
+		in.fields[stored] = "an integer"
+	case kind == reflect.Float32 || kind == reflect.Float64:
+		in.fields[stored] = "a float"
+	case kind == reflect.Bool || kind == reflect.String:
+		in.fields[stored] = "a " + kind.String()
+	default:
+		in.refuse("%s is a %s, which cannot be stored", path, kind)
+	}
+}
+
+func (in *inspection) walkFields(t reflect.Type, path, stored string) {
+	for f := range t.Fields() {
+		var tag, value string
+		for _, tag = range in.tags {
+			if value = f.Tag.Get(tag); value != "" {
+				break
+			}
+		}
+		name, _, _ := strings.Cut(value, ",")
+		switch path := path + "." + f.Name; {
+		case f.Name == "_" || value == "-" && tag == in.tags[0]:
+		case value == "-":
+			in.refuse("%s has the tag %s:\"-\" and would not be stored: give it a name in a %s tag", path, tag, in.tags[0])
+		case f.Anonymous && name == "" && f.Type.Kind() == reflect.Struct:
+			in.walk(f.Type, path, stored)
+		case !f.IsExported():
+			in.refuse("%s is unexported and would not be stored: export it, or tag it %s:\"-\"", path, in.tags[0])
 		default:
-			return ""
+			in.walk(f.Type, path, stored+"."+cmp.Or(name, f.Name))
 		}
 	}
-	return ""
 }

@@ -61,7 +61,9 @@ func (structCodec[T]) Encode(dst []byte, v *T) ([]byte, error) {
 
 func (structCodec[T]) Decode(data []byte, v *T) error { return cborDecoder.Unmarshal(data, v) }
 
-func (structCodec[T]) check() error {
-	return checkType(reflect.TypeFor[T](), []string{"cbor", "json"},
-		reflect.TypeFor[cbor.Marshaler](), reflect.TypeFor[encoding.BinaryMarshaler]())
+var cborRules = rules{[]string{"cbor", "json"}, []reflect.Type{reflect.TypeFor[cbor.Marshaler](), reflect.TypeFor[encoding.BinaryMarshaler]()}}
+
+func (structCodec[T]) check() error { return cborRules.inspect(reflect.TypeFor[T]()).err }
+func (structCodec[T]) Fields() map[string]string {
+	return cborRules.inspect(reflect.TypeFor[T]()).fields
 }

@@ -13,7 +13,7 @@ type budget struct {
 	// epoch is for the open epochs. As much again may be committing.
 	epoch int
 	// queue is for fetched records that wait for their task, and fetch for one
-	// round of fetch responses.
+	// round of fetches, once decoded.
 	queue, fetch int
 }
 
@@ -30,7 +30,7 @@ func newBudget(c *Config) budget {
 		cache:   int(limit / 4),
 		epoch:   int(min(limit/24, 64<<20)),
 		queue:   int(min(limit/64, 16<<20)),
-		fetch:   int(min(limit/128, 8<<20)),
+		fetch:   int(min(limit/64, 16<<20)),
 	}
 	if c.StateBackend == backendMemory {
 		b.heap, b.backend, b.cache = limit*9/10, limit*4/10, b.cache/2

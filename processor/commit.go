@@ -20,7 +20,7 @@ func (l *loop) seal(ctx context.Context) {
 	l.pause.Store(false)
 	t := &transaction{sealedAt: time.Now()}
 	for _, w := range l.workers {
-		if w.activity == idle && w.task.Open() {
+		if w.sealable() {
 			w.committing = true
 			t.epochs = append(t.epochs, sealedEpoch{worker: w})
 		}
@@ -31,7 +31,12 @@ func (l *loop) seal(ctx context.Context) {
 	var seals sync.WaitGroup
 	for i := range t.epochs {
 		e := &t.epochs[i]
-		seals.Go(func() { e.Epoch = e.worker.task.Seal(t.sealedAt.UnixMilli()) })
+		seals.Go(func() {
+			e.Epoch = e.worker.task.Seal(t.sealedAt.UnixMilli())
+			if e.worker.schedule() != nil {
+				e.worker.due = t.sealedAt // the tick will meet the fault again, and report it
+			}
+		})
 	}
 	seals.Wait()
 
@@ -51,7 +56,7 @@ func (l *loop) conclude(outcome error) error {
 		return err
 	}
 	for _, e := range t.epochs {
-		e.worker.committing = false
+		e.worker.committing, e.worker.untried = false, false
 		e.worker.committed(e.Epoch, t.sealedAt)
 		e.Release()
 	}

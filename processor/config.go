@@ -51,6 +51,9 @@ type Config struct {
 	MemoryLimit Bytes `env:"WEIR_MEMORY_LIMIT"`
 	// OnError is "dead-letter" or "stop": what a record that fails leads to.
 	OnError string `env:"WEIR_ON_ERROR" envDefault:"dead-letter"`
+	// DropStates names stored states that the job no longer declares, and whose
+	// contents are to be lost. Without it, such a job refuses to start.
+	DropStates []string `env:"WEIR_DROP_STATES"`
 	// Compression is "none", "lz4", "snappy", "zstd" or "gzip", for all that is written.
 	Compression string `env:"WEIR_COMPRESSION" envDefault:"none"`
 	// ReplicationFactor is for the internal topics when they are created. The
@@ -143,6 +146,7 @@ func (c *Config) complete(jobName string) error {
 	}
 
 	c.Brokers = strings.Fields(strings.Join(c.Brokers, " "))
+	c.DropStates = strings.Fields(strings.Join(c.DropStates, " "))
 	check(len(c.Brokers) > 0, "WEIR_BROKERS", "required, as in kafka-1:9092,kafka-2:9092")
 	for i, broker := range c.Brokers {
 		// The text is not repeated, in case it is a URL with a password.

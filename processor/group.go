@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -40,6 +41,8 @@ type membership struct {
 	events chan groupEvent
 	failed chan error // what no rejoin will cure
 	closed chan struct{}
+	// declined has the groups of sources whose tasks the instance cannot take.
+	declined atomic.Pointer[[]string]
 
 	// These belong to the receiver of events.
 	owned  map[assign.Task]bool
@@ -70,18 +73,22 @@ type groupEvent struct {
 
 func join(c *Config, dir *stateDir, groups []*topology.Group) (*membership, error) {
 	m := &membership{
-		balancer: &assign.Balancer{Groups: map[string]assign.Group{}, Copies: dir.copies},
+		balancer: &assign.Balancer{Groups: map[string]assign.Group{}},
 		log:      c.Logger, group: c.AppID, instance: dir.instance,
 		events: make(chan groupEvent), failed: make(chan error, 1), closed: make(chan struct{}),
 		owned: map[assign.Task]bool{},
 	}
+	m.declined.Store(new([]string))
+	m.balancer.Report = func() assign.Member { return assign.Member{Copies: dir.copies(), Declined: *m.declined.Load()} }
 	var sources []string
 	for _, g := range groups {
 		job := assign.Group{Topics: g.Sources}
 		for _, state := range g.States {
-			job.States = append(job.States, state.Name)
+			job.States, job.TTLs = append(job.States, state.Name), append(job.TTLs, state.TTL.Milliseconds())
 		}
-		slices.Sort(job.States)
+		for _, name := range c.DropStates {
+			job.States = append(job.States, name, "-"+name)
+		}
 		m.balancer.Groups[g.Name()] = job
 		sources = append(sources, g.Sources...)
 	}
@@ -166,6 +173,12 @@ func (m *membership) apply(e groupEvent) {
 	case lost:
 		clear(m.owned)
 	}
+}
+
+// decline asks the group for no more tasks of a source.
+func (m *membership) decline(source string) {
+	m.declined.Store(new(append(slices.Clone(*m.declined.Load()), source)))
+	m.client.ForceRebalance()
 }
 
 // unbroken reports whether the instance took part in every generation up to the

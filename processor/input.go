@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -19,6 +20,28 @@ type input struct {
 	client *kgo.Client
 	polled chan kgo.Fetches
 	cancel context.CancelFunc // set while a poll is out
+
+	// A fetch is limited by its size on the wire, but the budget is for what it
+	// decodes to, which compression can make a hundred times more.
+	budget           int // for one broker's fetch, decoded
+	fetched, decoded atomic.Int64
+	expansion        float64
+}
+
+// OnFetchBatchRead implements kgo.HookFetchBatchRead.
+func (in *input) OnFetchBatchRead(_ kgo.BrokerMetadata, _ string, _ int32, m kgo.FetchBatchMetrics) {
+	in.fetched.Add(int64(m.CompressedBytes))
+	in.decoded.Add(int64(m.UncompressedBytes + m.NumRecords*recordBytes))
+}
+
+// adapt sizes the next fetches by how the last ones expanded. It is quick to expect
+// more expansion, and slow to expect less.
+func (in *input) adapt() {
+	if fetched, decoded := in.fetched.Swap(0), in.decoded.Swap(0); fetched > 0 {
+		in.expansion = max(float64(decoded)/float64(fetched), in.expansion/2, 1)
+		limit := max(1, int32(float64(in.budget)/in.expansion))
+		in.client.UpdateFetchMaxBytes(limit, min(limit, 1<<20))
+	}
 }
 
 func newInput(s *service, l *layout) (*input, error) {
@@ -29,16 +52,18 @@ func newInput(s *service, l *layout) (*input, error) {
 			brokers[leader] = true
 		}
 	}
-	fetchBytes := int32(s.budget.fetch / len(brokers))
-	client, err := kgo.NewClient(clientOptions(s.Config,
+	in := &input{polled: make(chan kgo.Fetches, 1), budget: s.budget.fetch / len(brokers), expansion: 64}
+	var err error
+	in.client, err = kgo.NewClient(clientOptions(s.Config,
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()), // by default, lost input is skipped in silence
 		kgo.KeepControlRecords(),
-		kgo.FetchMaxBytes(fetchBytes), kgo.FetchMaxPartitionBytes(min(fetchBytes, 1<<20)),
+		kgo.FetchMaxBytes(1), kgo.FetchMaxPartitionBytes(1), // a broker always sends one batch
+		kgo.WithHooks(in),
 		kgo.FetchMaxWait(500*time.Millisecond),
 		kgo.WithPools(records),
 	)...)
-	return &input{client: client, polled: make(chan kgo.Fetches, 1)}, err
+	return in, err
 }
 
 // poll asks for the next records, unless it has already. They arrive on polled,
@@ -57,6 +82,7 @@ func (in *input) received(fetches kgo.Fetches) (failure error) {
 		in.cancel()
 		in.cancel = nil
 	}
+	in.adapt()
 	fetches.EachError(func(topic string, partition int32, err error) {
 		if errors.As(err, new(*kgo.ErrDataLoss)) {
 			failure = fmt.Errorf("the brokers have lost input that was already read; check the results, then restart: %w", err)
@@ -83,9 +109,14 @@ func (in *input) close() {
 	in.client.Close()
 }
 
+const recordBytes = int(unsafe.Sizeof(kgo.Record{}))
+
 // A chunk is consecutive records of one partition.
 type chunk struct {
-	source  int
+	source int
+	// For a broadcast, feed is set, and end is the offset after the records.
+	feed    *feed
+	end     int64
 	records []*kgo.Record
 	bytes   int
 	arrived time.Time
@@ -94,7 +125,7 @@ type chunk struct {
 func newChunk(source int, records []*kgo.Record) chunk {
 	c := chunk{source: source, records: records, arrived: time.Now()}
 	for _, r := range records {
-		c.bytes += int(unsafe.Sizeof(*r)) + len(r.Key) + len(r.Value)
+		c.bytes += recordBytes + len(r.Key) + len(r.Value)
 		for _, h := range r.Headers {
 			c.bytes += len(h.Key) + len(h.Value)
 		}

@@ -26,6 +26,8 @@ type layout struct {
 	topics   map[string]cluster.Topic
 	settings map[string]cluster.Settings
 	groups   map[string]*groupLayout // by each of its sources
+	// inputs has the sources and the broadcast topics.
+	inputs []string
 	// deadLetters is "" if failed records stop the service.
 	deadLetters string
 }
@@ -54,10 +56,14 @@ func newLayout(ctx context.Context, cl *kgo.Client, c *Config, groups []*topolog
 		for _, topic := range g.Sinks {
 			roles[topic] = "output"
 		}
+		for _, b := range g.Broadcasts {
+			l.inputs, roles[b.Topic] = append(l.inputs, b.Topic), "broadcast"
+		}
 		for _, topic := range g.Sources {
-			l.groups[topic], roles[topic] = gl, "input"
+			l.inputs, l.groups[topic], roles[topic] = append(l.inputs, topic), gl, "input"
 		}
 	}
+	l.inputs = slices.Compact(slices.Sorted(slices.Values(l.inputs)))
 	missing, err := l.describe(ctx, cl, slices.Sorted(maps.Keys(roles)))
 	if err != nil {
 		return nil, err
@@ -122,17 +128,19 @@ func (l *layout) internalTopics(c *Config, groups []*topology.Group) ([]topicSpe
 	var specs []topicSpec
 	// A batch that was compressed can hold a record far over its topic's limit.
 	largestInput := 8 << 20
+	for _, name := range l.inputs {
+		largestInput = max(largestInput, l.batchBytes(name)+task.MaxDeadLetterHeaders)
+	}
 	for _, g := range groups {
 		partitions := l.topics[g.Name()].Partitions()
 		for _, source := range g.Sources {
 			if n := l.topics[source].Partitions(); n != partitions {
 				return nil, fmt.Errorf("the job merges topic %q, which has %d partitions, with %q, which has %d: they need the same number", g.Name(), partitions, source, n)
 			}
-			largestInput = max(largestInput, l.batchBytes(source)+task.MaxDeadLetterHeaders)
 		}
 		gl := l.groups[g.Name()]
-		for _, name := range gl.logs[:len(g.States)] {
-			specs = append(specs, topicSpec{name, partitions, changelog.StateSettings()})
+		for i, state := range g.States {
+			specs = append(specs, topicSpec{gl.logs[i], partitions, changelog.StateSettings(state.TTL)})
 		}
 		specs = append(specs, topicSpec{gl.positionTopic(), partitions, changelog.PositionSettings()})
 	}
@@ -173,6 +181,9 @@ func (l *layout) ensure(ctx context.Context, cl *kgo.Client, replicas int16, spe
 func (l *layout) check(ctx context.Context, cl *kgo.Client, groups []*topology.Group) error {
 	for _, g := range groups {
 		partitions := l.topics[g.Name()].Partitions()
+		if name := l.groups[g.Name()].positionTopic(); changelog.Kept(l.settings[name]) != changelog.Forever {
+			return retentionTooShort(name, l.settings[name])
+		}
 		for _, name := range l.groups[g.Name()].logs {
 			if err := changelog.Check(name, l.settings[name]); err != nil {
 				return err
@@ -230,12 +241,11 @@ func (l *layout) destinations(names ...string) []task.Topic {
 // partitions move keys between tasks that exist, so it is called between fetching
 // an epoch's records and committing them.
 func (l *layout) verify(ctx context.Context, cl *kgo.Client) error {
-	sources := slices.Collect(maps.Keys(l.groups))
-	fresh, err := cluster.Describe(ctx, cl, sources...)
+	fresh, err := cluster.Describe(ctx, cl, l.inputs...)
 	if err != nil {
 		return err
 	}
-	for _, name := range sources {
+	for _, name := range l.inputs {
 		if was, is := l.topics[name], fresh[name]; is.ID != was.ID || is.Partitions() != was.Partitions() {
 			return cluster.Errorf("topic %q was deleted, recreated or given more partitions", name)
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/assign"
+	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/task"
 )
 
@@ -36,6 +37,10 @@ type loop struct {
 	reports chan report
 	busy    [saving + 1]int // workers, by activity
 	pause   atomic.Bool
+
+	broadcastEnds map[cluster.Partition]int64
+	// tidy is set while retentions are yet to be lowered to the job's TTLs.
+	tidy bool
 
 	inFlight  *transaction
 	outcome   chan error
@@ -63,6 +68,9 @@ func (l *loop) run(ctx context.Context) error {
 	defer l.drop()
 	// A commit or a restore is ended by the loop, not by a signal.
 	work := context.WithoutCancel(ctx)
+	l.tidy = l.members.balancer.Uniform()
+	broadcasts, stopWatching := l.watchBroadcasts(work)
+	defer stopWatching()
 	err := l.openTasks(work)
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -82,7 +90,12 @@ func (l *loop) run(ctx context.Context) error {
 			err = l.finish(work, r)
 		case outcome := <-l.outcome:
 			err = l.conclude(outcome)
+		case news := <-broadcasts:
+			l.broadcastEnds, err = news.ends, news.err
 		case <-timer.C:
+		}
+		if err == nil && l.tidy {
+			err = l.lowerRetentions(work)
 		}
 	}
 	// What came before a record that stops the service is sound.
@@ -97,14 +110,13 @@ func (l *loop) run(ctx context.Context) error {
 // advance starts whatever can start now, and returns how long it can wait for an
 // event before it must look again.
 func (l *loop) advance(ctx context.Context) time.Duration {
-	const tick = time.Second
-	if !l.members.active {
-		return tick
-	}
 	now := time.Now()
-	due := l.lastSeal.Add(l.CommitInterval).Sub(now)
+	wake := now.Add(time.Second)
+	if !l.members.active {
+		return wake.Sub(now)
+	}
 
-	working, open := 0, l.busy[processing] > 0
+	working := 0
 	for _, w := range l.workers {
 		if w.activity == processing || w.activity == idle && (len(w.queue) > 0 || w.task.Open()) {
 			working++
@@ -112,44 +124,59 @@ func (l *loop) advance(ctx context.Context) time.Duration {
 	}
 	budget := task.Budget{Pause: &l.pause, EpochBytes: l.epochBytes / max(1, working), CacheBytes: int(l.shares.cache.Load())}
 	blocked := func(w *worker) bool { return w.task.EpochSize() >= budget.EpochBytes || w.mustSave(&l.shares, now) }
+
+	open, due := l.busy[processing] > 0, !now.Before(l.lastSeal.Add(l.CommitInterval))
 	for _, w := range l.workers {
-		if w.activity == idle && w.task.Open() {
-			open = true
-			if blocked(w) {
-				due = 0
-			}
+		if w.sealable() {
+			open, due = true, due || blocked(w)
 		}
 	}
-	if open && due <= 0 && l.inFlight == nil {
+	if open && due && l.inFlight == nil {
 		l.pause.Store(true)
 	}
 	if l.pause.Load() && l.busy[processing] == 0 {
 		l.seal(ctx)
-		due = l.CommitInterval
 	}
 
 	// A commit is a chain of round trips. With every core busy, each would wait for
 	// the scheduler, and the commit would take several intervals.
-	besideCommit := max(1, runtime.GOMAXPROCS(0)-1)
+	cores := runtime.GOMAXPROCS(0)
+	canProcess := func() bool { return !l.pause.Load() && (l.inFlight == nil || l.busy[processing] < max(1, cores-1)) }
 	for _, w := range l.workers {
-		switch {
-		case w.activity != idle:
+		if w.activity != idle {
+			continue
+		}
+		if w.start != nil && w.caughtUp() {
+			l.startFetching(w)
+		}
+		// Timers too wait for the broadcasts to catch up.
+		ticks := w.start == nil && !now.Before(w.due)
+		switch behind := l.feedBehind(w); {
 		case blocked(w):
-			if !w.task.Open() && !w.committing {
+			// Each save has buffers of its own, so only a few run at once.
+			if !w.task.Open() && !w.committing && l.busy[saving] < cores {
 				l.start(w, saving, func() (int, error) { return 0, w.save(budget.CacheBytes) })
 			}
-		case len(w.queue) > 0 && !l.pause.Load() && (l.inFlight == nil || l.busy[processing] < besideCommit):
-			next := w.queue[0]
+		case behind != nil:
+			l.start(w, fetching, func() (int, error) { return 0, behind.fetch(w.ctx) })
+		case (len(w.queue) > 0 || ticks) && canProcess():
+			var next *chunk
+			if len(w.queue) > 0 {
+				next = new(w.queue[0])
+			}
+			w.task.SetEnds(w.knownEnds())
+			w.dequeues, open = next != nil, true
 			l.start(w, processing, func() (int, error) { return w.process(next, budget) })
-			open = true
+		case w.start == nil && !ticks && w.due.Before(wake):
+			wake = w.due
 		}
 	}
 	l.feed(now)
 
-	if !open || l.inFlight != nil || l.pause.Load() {
-		return tick
+	if commit := l.lastSeal.Add(l.CommitInterval); open && l.inFlight == nil && !l.pause.Load() && commit.Before(wake) {
+		wake = commit
 	}
-	return min(tick, due)
+	return wake.Sub(now)
 }
 
 func (l *loop) start(w *worker, a activity, do func() (consumed int, err error)) {
@@ -167,11 +194,15 @@ func (l *loop) finish(ctx context.Context, r report) error {
 	w, was := r.worker, r.worker.activity
 	w.activity = idle
 	l.busy[was]--
-	if was == processing {
-		w.dequeue(r.consumed)
-	}
-	if was == restoring {
+	switch {
+	case was == restoring:
 		return l.restored(ctx, w, r.err)
+	case was == fetching && w.leaving:
+		return nil
+	case was == fetching:
+		w.enqueuePages()
+	case was == processing && w.dequeues:
+		w.dequeue(r.consumed)
 	}
 	w.cached = w.store.Size()
 	return w.explain(r.err)
@@ -204,6 +235,8 @@ func (l *loop) publish() {
 	l.metrics.restoring.Set(float64(l.busy[restoring]))
 	l.metrics.running.Set(float64(len(l.workers) - l.busy[restoring]))
 	switch {
+	case len(*l.members.declined.Load()) > 0:
+		l.notReady.Store("the job lacks a stored state")
 	case l.busy[restoring] > 0:
 		l.notReady.Store(fmt.Sprintf("restoring %d of %d tasks", l.busy[restoring], len(l.workers)))
 	case !l.members.active && time.Since(l.heldAt) > l.SessionTimeout:

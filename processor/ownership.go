@@ -3,13 +3,16 @@ package processor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/weir/weir/internal/assign"
 	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/internal/task"
 )
 
 // This file holds how tasks come to a loop and leave it.
@@ -20,6 +23,7 @@ func (l *loop) rebalance(ctx context.Context, e groupEvent) error {
 		if l.members.apply(e); !unbroken {
 			return cluster.Errorf("the instance missed a generation of the group")
 		}
+		l.tidy = l.members.balancer.Uniform()
 		return l.openTasks(ctx)
 	}
 	defer l.members.apply(e)
@@ -36,20 +40,17 @@ func (l *loop) openTasks(ctx context.Context) error {
 	l.shares.cache.Store(int64(l.budget.cache) / tasks)
 	l.shares.tail.Store(maxTail / tasks)
 	for id := range l.members.owned {
-		if l.workers[id] != nil {
+		if l.workers[id] != nil || slices.Contains(*l.members.declined.Load(), id.Source) {
 			continue
 		}
 		if id.Partition >= l.layout.topics[id.Source].Partitions() {
 			return cluster.Errorf("topic %q was given more partitions", id.Source)
 		}
 		ctx, cancel := context.WithCancel(ctx)
-		w := &worker{id: id, group: l.layout.groups[id.Source], dir: l.dir.task(id), cancel: cancel}
+		w := &worker{id: id, group: l.layout.groups[id.Source], dir: l.dir.task(id), ctx: ctx, cancel: cancel, log: l.Logger}
 		l.workers[id] = w
 		r := &restore{worker: w, service: l.service, layout: l.layout, shares: &l.shares}
-		l.start(w, restoring, func() (int, error) {
-			defer cancel()
-			return 0, r.run(ctx)
-		})
+		l.start(w, restoring, func() (int, error) { return 0, r.run(ctx) })
 	}
 	return nil
 }
@@ -57,10 +58,11 @@ func (l *loop) openTasks(ctx context.Context) error {
 // restored takes the outcome of w's restore.
 func (l *loop) restored(ctx context.Context, w *worker, err error) error {
 	if err == nil && !w.leaving {
-		w.cached = w.store.Size()
-		l.startFetching(w)
+		w.cached, w.untried = w.store.Size(), w.task.Open()
+		l.hasRun = true
 		return nil
 	}
+	w.cancel()
 	delete(l.workers, w.id)
 	w.close()
 	if w.leaving {
@@ -68,6 +70,12 @@ func (l *loop) restored(ctx context.Context, w *worker, err error) error {
 	}
 	if err = w.explain(err); cluster.IsTransient(err) {
 		return err
+	}
+	// An upgraded instance has added a state, and has then gone. It is likely to be
+	// back, and the others stopping would not help.
+	if errors.As(err, new(task.MissingStateError)) && l.hasRun {
+		l.members.decline(w.id.Source)
+		return cluster.Errorf("%w; this instance leaves the source to those that have the state", err)
 	}
 	// If the instance has lost the task unawares, the new owner's commits look like damage.
 	return cmp.Or(l.members.confirm(ctx), err)
@@ -94,7 +102,7 @@ func (l *loop) handOver(ctx context.Context, ids []assign.Task) error {
 		return err
 	}
 	var saves sync.WaitGroup
-	errs := make([]error, len(leaving))
+	errs, turns := make([]error, len(leaving)), make(chan struct{}, runtime.GOMAXPROCS(0))
 	for i, w := range leaving {
 		if l.workers[w.id] == nil {
 			continue // its restore was cut short
@@ -102,6 +110,8 @@ func (l *loop) handOver(ctx context.Context, ids []assign.Task) error {
 		l.stopFetching(w)
 		delete(l.workers, w.id)
 		saves.Go(func() {
+			turns <- struct{}{}
+			defer func() { <-turns }()
 			errs[i] = w.explain(w.save(math.MaxInt))
 			w.close()
 		})
@@ -120,7 +130,7 @@ func (l *loop) drop() {
 		// Left to finish, it is spared an open transaction. The next restore finds its outcome.
 		_ = l.record(<-l.outcome)
 	}
-	for range l.busy[restoring] + l.busy[processing] + l.busy[saving] {
+	for range l.busy[restoring] + l.busy[processing] + l.busy[fetching] + l.busy[saving] {
 		<-l.reports
 	}
 	for _, w := range l.workers {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -35,7 +36,15 @@ func Run(ctx context.Context, job *topology.Topology, config Config) error {
 
 func prepare(job *topology.Topology, config *Config) ([]*topology.Group, error) {
 	groups, err := job.Groups()
-	return groups, errors.Join(config.complete(job.Name()), err)
+	err = errors.Join(config.complete(job.Name()), err)
+	for _, g := range groups {
+		for _, state := range g.States {
+			if slices.Contains(config.DropStates, state.Name) {
+				err = errors.Join(err, fmt.Errorf("WEIR_DROP_STATES: the job still declares state %q; to start it afresh, rename it", state.Name))
+			}
+		}
+	}
+	return groups, err
 }
 
 // Main runs the job with its settings from the environment, until SIGTERM or

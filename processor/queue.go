@@ -1,6 +1,7 @@
 package processor
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -25,6 +26,7 @@ func (l *loop) startFetching(w *worker) {
 		offsets[source] = map[int32]kgo.Offset{w.id.Partition: kgo.NewOffset().At(w.start[i])}
 	}
 	l.input.client.AddConsumePartitions(offsets)
+	w.start = nil
 }
 
 // stopFetching must follow input.interrupt.
@@ -44,6 +46,7 @@ func (l *loop) enqueue(fetches kgo.Fetches) error {
 		group := l.layout.groups[p.Topic]
 		w := l.workers[assign.Task{Source: group.Name(), Partition: p.Partition}]
 		c := newChunk(slices.Index(group.Sources, p.Topic), p.Records)
+		w.ends[c.source] = p.HighWatermark
 		w.queue, w.queued = append(w.queue, c), w.queued+c.bytes
 	})
 	return nil
@@ -61,7 +64,7 @@ func (l *loop) feed(now time.Time) {
 			w.paused = true
 		case w.paused && len(w.queue) == 0:
 			l.input.client.ResumeFetchPartitions(w.partitions())
-			w.paused = false
+			w.paused, w.due = false, now // a source may now be idle
 		}
 		if w.paused {
 			stalled += w.queued
@@ -72,4 +75,13 @@ func (l *loop) feed(now time.Time) {
 	if moving < l.budget.queue && stalled < 4*l.budget.queue {
 		l.input.poll()
 	}
+}
+
+// knownEnds returns how far the worker's sources reach. While they are not being
+// fetched, any of them may have a backlog.
+func (w *worker) knownEnds() []int64 {
+	if w.paused {
+		return slices.Repeat([]int64{math.MaxInt64}, len(w.ends))
+	}
+	return slices.Clone(w.ends)
 }

@@ -6,9 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -31,48 +31,72 @@ type restore struct {
 	service *service
 	layout  *layout
 	shares  *shares
-	bounds  map[string]cluster.Bounds
+	bounds  map[cluster.Partition]cluster.Bounds
 	records int
 }
 
-var errTooOld = errors.New("the local copy is older than the changelog's delete.retention.ms, so it may have missed deletes")
+// errOutdated marks a local copy that is sound, but cannot be brought up to date.
+var errOutdated = errors.New("the local copy is out of date")
 
 const startAfresh = "start afresh under a new WEIR_APP_ID"
 
 func (r *restore) run(ctx context.Context) error {
+	err := r.attempt(ctx)
+	if !errors.Is(err, errOutdated) && !errors.Is(err, stores.ErrDamaged) {
+		return err
+	}
+	r.service.Logger.Warn("rebuilding the task from the changelog", "task", r.String(), "cause", err)
+	if err := r.discard(); err != nil {
+		return err
+	}
+	return r.attempt(ctx)
+}
+
+func (r *restore) attempt(ctx context.Context) error {
 	began := time.Now()
 	if err := r.openCopy(began); err != nil {
 		return err
 	}
 	beganEmpty := r.store.Mark() == nil
-	var err error
-	r.bounds, err = within(ctx, func(ctx context.Context) (map[string]cluster.Bounds, error) {
-		return cluster.ReadBounds(ctx, r.service.admin, r.id.Partition, slices.Concat(r.group.logs, r.group.Sources)...)
-	})
-	if err != nil {
+	if err := r.readBounds(ctx); err != nil {
 		return err
 	}
 
 	// The position comes first, since it says whether the changelogs are this job's.
-	err = r.replay(ctx, r.group.positionTopic(), 0, func(record *kgo.Record) error {
+	name := r.group.positionTopic()
+	if at := r.mark.Logs[name]; at.Offset > 0 && at.TopicID != r.layout.topics[name].ID.String() {
+		return fmt.Errorf("topic %q was deleted, and with it commits that %s still reflects: %s. If the application was reset on purpose, empty WEIR_STATE_DIR", name, r.dir, startAfresh)
+	}
+	err := r.replay(ctx, name, 0, false, func(record *kgo.Record) error {
 		r.mark.Position, r.mark.Behind = bytes.Clone(record.Value), true
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	position, err := task.ParsePosition(r.mark.Position)
+	// What was committed is kept apart from what the task will go on from.
+	committed, err := task.ParsePosition(r.mark.Position)
 	if err != nil {
-		return fmt.Errorf("topic %q: %w", r.group.positionTopic(), err)
+		return fmt.Errorf("topic %q: %w", name, err)
 	}
-	if err := position.CheckStates(r.group.States); err != nil {
+	position, _ := task.ParsePosition(r.mark.Position)
+	changed, err := position.TakeOver(r.group.Group, r.service.DropStates, began.UnixMilli())
+	if err != nil {
 		return err
 	}
 	if err := r.resumeSources(ctx, position); err != nil {
 		return err
 	}
-	for i := range r.group.States {
-		if err := r.restoreState(ctx, i, position); err != nil {
+	if err := r.resumeBroadcasts(position); err != nil {
+		return err
+	}
+	for name := range r.mark.Logs {
+		if !slices.Contains(r.group.logs, name) {
+			return fmt.Errorf("%w: it holds topic %q, whose state was dropped", errOutdated, name)
+		}
+	}
+	for i, d := range r.group.States {
+		if err := r.restoreState(ctx, i, committed.States[d.Name], position.States[d.Name]); err != nil {
 			return err
 		}
 	}
@@ -81,12 +105,41 @@ func (r *restore) run(ctx context.Context) error {
 		if beganEmpty {
 			return errors.New("the restore took longer than a changelog's delete.retention.ms, so it may have missed deletes: raise that setting")
 		}
-		return errTooOld
+		return fmt.Errorf("%w: it is older than a changelog's delete.retention.ms, so it may have missed deletes", errOutdated)
 	}
 	r.mark.CurrentAt, r.mark.Behind = began, false
-	r.task.Resume(position)
 	r.service.Logger.Info("task restored", "task", r.String(), "records", r.records, "took", time.Since(began).Round(time.Millisecond))
-	return nil
+	if err := r.task.Resume(position, changed, time.Now().UnixMilli()); err != nil {
+		return err
+	}
+	if r.tail == 0 {
+		r.expire() // the last sweep may have been cut short
+	}
+	r.task.SetEnds(r.ends)
+	return r.schedule()
+}
+
+func (r *restore) own(topic string) cluster.Partition {
+	return cluster.Partition{Topic: topic, Number: r.id.Partition}
+}
+
+func (r *restore) readBounds(ctx context.Context) (err error) {
+	var partitions []cluster.Partition
+	for _, name := range slices.Concat(r.group.logs, r.group.Sources) {
+		partitions = append(partitions, r.own(name))
+	}
+	for _, b := range r.group.Broadcasts {
+		partitions = append(partitions, r.layout.topics[b.Topic].All()...)
+	}
+	for i, d := range r.group.States {
+		if d.Kind == stores.KindUnionList {
+			partitions = append(partitions, r.layout.topics[r.group.logs[i]].All()...)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	r.bounds, err = cluster.ReadBounds(ctx, r.service.admin, partitions)
+	return err
 }
 
 func (r *restore) openCopy(now time.Time) error {
@@ -94,12 +147,12 @@ func (r *restore) openCopy(now time.Time) error {
 	if err != nil {
 		return err
 	}
-	r.backend = backend
+	r.backend, r.start, r.ends, r.feeds = backend, nil, nil, nil
 	r.restartTail()
 	if r.store, err = stores.Open(backend); err != nil {
 		return err
 	}
-	r.mark = mark{Version: markVersion, Logs: map[string]logMark{}, CurrentAt: now}
+	r.mark = mark{Version: markVersion, Logs: map[string]logMark{}, Swept: map[string]int64{}, CurrentAt: now}
 	if saved := r.store.Mark(); saved != nil && (json.Unmarshal(saved, &r.mark) != nil || r.mark.Version != markVersion) {
 		return fmt.Errorf("%w: it is not in format version %d", stores.ErrDamaged, markVersion)
 	}
@@ -114,84 +167,92 @@ func (r *restore) openCopy(now time.Time) error {
 	return err
 }
 
-// resumeSources decides where each source is read from, and adds new ones to position.
-func (r *restore) resumeSources(ctx context.Context, position task.Position) error {
-	var topics []cluster.Topic
-	for _, name := range r.group.Sources {
-		topics = append(topics, r.layout.topics[name])
-	}
-	offsets, err := cluster.StableOffsets(ctx, r.service.admin, r.service.AppID, r.id.Partition, topics...)
-	if err != nil {
-		return err
-	}
-	for _, topic := range topics {
-		bounds := r.bounds[topic.Name]
-		at, recorded := position.Sources[topic.Name]
-		group, inGroup := offsets[topic.Name]
-		switch {
-		case recorded && at.TopicID != topic.ID.String():
-			return fmt.Errorf("the input topic %q was deleted and created again, so the task's offset and state no longer belong to it: %s", topic.Name, startAfresh)
-		case recorded && at.Partitions != topic.Partitions() && len(position.States) > 0:
-			return partitionsChanged(topic.Name, topic.Partitions(), at.Partitions, "the task")
-		case recorded && inGroup && group.Offset != at.Offset:
-			return fmt.Errorf("the group's offset in topic %q was moved to %d, but the task's state is as of offset %d: move it back, or %s", topic.Name, group.Offset, at.Offset, startAfresh)
-		case recorded:
-		case strings.HasPrefix(group.Metadata, offsetMarkPrefix):
-			return fmt.Errorf("the group has processed topic %q up to offset %d, but topic %q has no position for it. "+
-				"Either that topic was lost, or the job now merges its sources differently: undo the change, or %s", topic.Name, group.Offset, r.group.positionTopic(), startAfresh)
-		case inGroup:
-			at.Offset = group.Offset
-		default:
-			at.Offset = bounds.Start
-		}
-		if at.Offset < bounds.Start {
-			return fmt.Errorf("topic %q now starts at offset %d, but the task had only reached %d, so %d offsets were deleted unread: %s", topic.Name, bounds.Start, at.Offset, bounds.Start-at.Offset, startAfresh)
-		}
-		if at.Offset > bounds.End {
-			return fmt.Errorf("topic %q ends at offset %d, but the task had reached %d, so the topic has been truncated: %s", topic.Name, bounds.End, at.Offset, startAfresh)
-		}
-		position.Sources[topic.Name] = task.SourcePosition{TopicID: topic.ID.String(), Partitions: topic.Partitions(), Offset: at.Offset}
-		r.start = append(r.start, at.Offset)
-	}
-	return nil
-}
-
-// restoreState replays one state's changelog, and adds a new state to position.
-func (r *restore) restoreState(ctx context.Context, index int, position task.Position) error {
+// restoreState replays one state's changelog. committed is nil for a new state.
+func (r *restore) restoreState(ctx context.Context, index int, committed, state *task.StatePosition) error {
 	declared, name := r.group.States[index], r.group.logs[index]
-	id := r.layout.topics[name].ID.String()
-	state, recorded := position.States[declared.Name]
-	if !recorded {
-		position.States[declared.Name] = task.StatePosition{Kind: declared.Kind, Format: declared.Format, TopicID: id}
-	} else if state.TopicID != id {
+	id, at := r.layout.topics[name].ID.String(), r.mark.Logs[name]
+	if committed != nil && committed.TopicID != id {
 		return fmt.Errorf("the changelog %q was deleted, so state %q is lost: %s", name, declared.Name, startAfresh)
 	}
-	return r.replay(ctx, name, state.End, func(record *kgo.Record) error {
-		if !recorded {
-			return fmt.Errorf("it has records, but the task's position has no state %q. They are another source's or another application's: rename the state", declared.Name)
+	if at.Offset > 0 && (committed == nil || at.TopicID != id) {
+		return fmt.Errorf("%w: it holds an earlier state named %q", errOutdated, declared.Name)
+	}
+	state.TopicID = id
+	if err := r.service.raiseRetention(ctx, name, declared.TTL, committed); err != nil {
+		return err
+	}
+	err := r.replay(ctx, name, state.End, committed == nil || state.Floor > 0, func(record *kgo.Record) error {
+		if committed == nil {
+			return fmt.Errorf("it has records, but the task's position has no state %q. They are a dropped state's, another source's or another application's: rename the state", declared.Name)
 		}
 		r.records++
 		return r.store.Apply(index, record.Key, record.Value)
 	})
+	if err == nil && declared.Kind == stores.KindUnionList {
+		return r.readUnion(ctx, index)
+	}
+	return err
+}
+
+// readUnion gives a union list the elements that every task has committed.
+func (r *restore) readUnion(ctx context.Context, index int) error {
+	var union [][]byte
+	size := int64(0)
+	for _, p := range r.layout.topics[r.group.logs[index]].All() {
+		// The high watermark may fall inside another task's transaction, so records
+		// count only once their marker has been read.
+		elements, open := map[string][]byte{}, map[int64][][2][]byte{}
+		reader := r.reader(p)
+		reader.Markers = true
+		err := reader.Replay(ctx, r.bounds[p].Start, r.bounds[p].End, func(records []*kgo.Record, _ int64) error {
+			for _, record := range records {
+				if !record.Attrs.IsControl() {
+					open[record.ProducerID] = append(open[record.ProducerID], [2][]byte{bytes.Clone(record.Key), bytes.Clone(record.Value)})
+					continue
+				}
+				for _, change := range open[record.ProducerID] {
+					key, value := string(change[0]), change[1]
+					size += int64(len(value) - len(elements[key]))
+					if elements[key] = value; value == nil {
+						delete(elements, key)
+					}
+				}
+				delete(open, record.ProducerID)
+			}
+			if share := r.shares.cache.Load(); size > share {
+				return fmt.Errorf("the union of state %q is over the %d KiB that each task has for it: keep less in it, or raise WEIR_MEMORY_LIMIT", r.group.States[index].Name, share>>10)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		for _, key := range slices.Sorted(maps.Keys(elements)) {
+			union = append(union, elements[key])
+		}
+	}
+	return r.store.SetUnion(index, union)
+}
+
+func (r *restore) reader(p cluster.Partition) *changelog.Reader {
+	fetchBytes := min(max(r.shares.cache.Load()/32, 32<<10), 2<<20)
+	return &changelog.Reader{Client: r.service.admin, Topic: r.layout.topics[p.Topic], Partition: p.Number, MaxBytes: int32(fetchBytes), Pool: records}
 }
 
 // replay applies what the copy lacks of one log, which is known to have reached
-// offset reached.
-func (r *restore) replay(ctx context.Context, name string, reached int64, apply func(*kgo.Record) error) error {
-	topic, bounds, at := r.layout.topics[name], r.bounds[name], r.mark.Logs[name]
+// offset reached. If expires is set, the log may have lost its start to retention.
+func (r *restore) replay(ctx context.Context, name string, reached int64, expires bool, apply func(*kgo.Record) error) error {
+	topic, bounds, at := r.layout.topics[name], r.bounds[r.own(name)], r.mark.Logs[name]
 	switch {
-	case at.Offset > 0 && at.TopicID != topic.ID.String():
-		return fmt.Errorf("topic %q was deleted, and with it state that %s still reflects: %s. If the application was reset on purpose, empty WEIR_STATE_DIR", name, r.dir, startAfresh)
 	case bounds.End < max(at.Offset, reached):
 		return fmt.Errorf("topic %q ends at offset %d, but had reached %d, so committed state is lost: %s", name, bounds.End, max(at.Offset, reached), startAfresh)
-	case bounds.Start > at.Offset:
+	case bounds.Start > at.Offset && !expires:
 		return fmt.Errorf("topic %q starts at offset %d, but is needed from %d, so committed state is lost: %s", name, bounds.Start, at.Offset, startAfresh)
 	}
+	at.Offset = max(at.Offset, bounds.Start)
 	r.mark.Logs[name] = logMark{topic.ID.String(), at.Offset}
 
-	fetchBytes := min(max(r.shares.cache.Load()/16, 64<<10), 2<<20)
-	reader := changelog.Reader{Client: r.service.admin, Topic: topic, Partition: r.id.Partition, MaxBytes: int32(fetchBytes), Pool: records}
-	return reader.Replay(ctx, at.Offset, bounds.End, func(records []*kgo.Record, next int64) error {
+	return r.reader(r.own(name)).Replay(ctx, at.Offset, bounds.End, func(records []*kgo.Record, next int64) error {
 		before := r.records
 		for _, record := range records {
 			if err := apply(record); err != nil {

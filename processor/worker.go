@@ -1,10 +1,12 @@
 package processor
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -19,9 +21,7 @@ import (
 
 // A worker is one task with its local copy and its waiting records.
 //
-//	restoring → idle ⇄ processing
-//	             ⇅
-//	           saving
+//	restoring → idle ⇄ processing, saving, or fetching a broadcast
 //
 // Every activity but idle is a goroutine that the loop starts, and that has the
 // worker to itself until it reports back.
@@ -44,16 +44,25 @@ type worker struct {
 	// share at the time.
 	shrunkTo, shrunkFor int
 
+	due time.Time // when the task next needs a tick
+	log *slog.Logger
+
 	// The rest belongs to the loop at all times.
-	activity   activity
-	cancel     context.CancelFunc // ends a restore
-	start      []int64            // where each source is first fetched; set by the restore
+	activity activity
+	ctx      context.Context // of what it asks of Kafka
+	cancel   context.CancelFunc
+	// The restore sets these three.
+	start      []int64 // where each source is first fetched; nil once that has begun
+	ends       []int64 // how far each source is known to reach
+	feeds      []*feed
 	queue      []chunk
-	queued     int // bytes
-	cached     int // bytes, when last idle
+	queued     int  // bytes
+	dequeues   bool // it is processing the head of its queue, not only a tick
+	cached     int  // bytes, when last idle
 	committing bool
 	paused     bool // its partitions are not being fetched
 	leaving    bool
+	untried    bool // it has a changed position that has yet to commit
 }
 
 type activity int
@@ -62,6 +71,7 @@ const (
 	idle activity = iota
 	restoring
 	processing
+	fetching
 	saving
 )
 
@@ -74,6 +84,8 @@ type mark struct {
 	Position json.RawMessage `json:"position,omitempty"`
 	// Logs is how far each changelog has been applied, by topic.
 	Logs map[string]logMark `json:"logs"`
+	// Swept is each state's expiry floor when the backend last swept it.
+	Swept map[string]int64 `json:"swept"`
 	// CurrentAt is when the copy last reached the end of its logs, or began empty.
 	CurrentAt time.Time `json:"current_at"`
 	// Behind is set once the copy is known to have missed commits since then.
@@ -91,20 +103,41 @@ func (w *worker) String() string { return fmt.Sprintf("%s/%d", w.id.Source, w.id
 const sliceRecords = 1024
 
 // process consumes c's records until the budget says to stop, and returns how
-// many it took.
-func (w *worker) process(c chunk, budget task.Budget) (int, error) {
-	done := 0
-	for done < len(c.records) {
-		slice := c.records[done:min(done+sliceRecords, len(c.records))]
-		n, err := w.task.Process(c.source, slice, time.Now().UnixMilli(), budget)
-		for _, r := range slice[:n] {
-			r.Recycle()
-		}
-		if done += n; err != nil || n < len(slice) {
-			return done, err
+// many it took. With no chunk, it does only what the time calls for.
+func (w *worker) process(c *chunk, budget task.Budget) (done int, err error) {
+	switch now := time.Now().UnixMilli(); {
+	case c == nil:
+		_, err = w.task.Tick(now, budget)
+	case c.feed != nil:
+		done, err = w.task.Broadcast(c.feed.broadcast, c.feed.partition.Number, c.records, c.end, now, budget)
+	default:
+		for slice := range slices.Chunk(c.records, sliceRecords) {
+			var n int
+			n, err = w.task.Process(c.source, slice, time.Now().UnixMilli(), budget)
+			for _, r := range slice[:n] {
+				r.Recycle()
+			}
+			if done += n; err != nil || n < len(slice) {
+				break
+			}
 		}
 	}
-	return done, nil
+	return done, cmp.Or(err, w.schedule())
+}
+
+// schedule notes when the task next needs a tick.
+func (w *worker) schedule() error {
+	next, err := w.task.NextTick()
+	// It is looked at again within the hour, and far times would overflow.
+	if w.due = time.UnixMilli(max(next, 1)); next > time.Now().Add(time.Hour).UnixMilli() {
+		w.due = time.Now().Add(time.Hour)
+	}
+	return err
+}
+
+// sealable reports whether the worker has an epoch that the loop may seal now.
+func (w *worker) sealable() bool {
+	return (w.activity == idle || w.activity == fetching) && w.task.Open()
 }
 
 // dequeue drops the first n records of the queue.
@@ -151,6 +184,8 @@ func (w *worker) overfull(share int) bool {
 // share, makes room. The worker must have nothing uncommitted.
 func (w *worker) save(share int) error {
 	if w.tail > 0 {
+		// The sweep comes after the save, to take in its entries. The mark has the
+		// one before, which at worst repeats a sweep.
 		data, err := json.Marshal(w.mark)
 		if err == nil {
 			err = w.store.Save(data)
@@ -158,6 +193,7 @@ func (w *worker) save(share int) error {
 		if err != nil {
 			return fmt.Errorf("saving state, which is safe in the changelog: %w", err)
 		}
+		w.expire()
 	}
 	w.restartTail()
 	if w.store.Size() > share {
@@ -167,27 +203,41 @@ func (w *worker) save(share int) error {
 	return nil
 }
 
+func (w *worker) expire() {
+	// One that does not parse is reported by the restore.
+	if committed, err := task.ParsePosition(w.mark.Position); err == nil {
+		w.task.Expire(committed, w.mark.Swept)
+	}
+}
+
 func (w *worker) restartTail() { w.tail, w.savedAt, w.early = 0, time.Now(), rand.Float64()/3 }
 
 func (w *worker) close() {
+	if w.task != nil {
+		if err := w.task.Close(); err != nil {
+			w.log.Error("a close hook failed", "task", w.String(), "cause", err)
+		}
+	}
 	if w.backend != nil {
 		w.backend.Close()
 		w.backend = nil
 	}
 }
 
-// explain names the task in an activity's error. A copy that cannot be trusted is
-// removed, so that the next loop rebuilds it.
+// discard closes the worker and removes its copy.
+func (w *worker) discard() error {
+	w.close()
+	return os.RemoveAll(w.dir)
+}
+
+// explain names the task in an activity's error. A damaged copy is removed, so
+// that the next loop rebuilds it.
 func (w *worker) explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	if errors.Is(err, stores.ErrDamaged) || errors.Is(err, errTooOld) {
-		w.close()
-		if removeErr := os.RemoveAll(w.dir); removeErr != nil {
-			return fmt.Errorf("task %s: %w, and could not be removed: %w", w, err, removeErr)
-		}
+	if errors.Is(err, stores.ErrDamaged) && w.discard() == nil {
 		return cluster.Errorf("task %s: %w; it will be rebuilt from the changelog", w, err)
 	}
-	return fmt.Errorf("task %s: %w", w, err)
+	if err != nil {
+		return fmt.Errorf("task %s: %w", w, err)
+	}
+	return nil
 }

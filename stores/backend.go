@@ -1,8 +1,16 @@
 // Package stores holds a task's state: the typed handles that jobs declare, and
 // the write-back cache that stands between them and a backend.
 //
-// A job needs only [NewValue]. [Store] and [Backend] serve the code that runs
-// jobs.
+// Keyed state ([Value], [List], [Map], [Reducing], [Aggregating]) acts on the key of
+// the record or timer being handled. Operator state ([NewOperatorList],
+// [UnionList]) belongs to the task. A handle may be used only from its task's
+// handlers, on their own goroutine.
+//
+// Values are copied in and out: changing one that was read has no effect until it
+// is written back. No call returns an error. One that fails leaves the handler by a
+// panic, and recovering from that does not hide the failure.
+//
+// [Store], [Backend] and [Timers] serve the code that runs jobs.
 package stores
 
 import (
@@ -16,6 +24,13 @@ type Backend interface {
 	// Get calls found for each key that has a value. The keys are in ascending
 	// order.
 	Get(keys [][]byte, found func(i int, value []byte)) error
+	// Scan calls yield, in order, for the keys from from up to but not including
+	// to, until it returns false.
+	Scan(from, to []byte, yield func(key, value []byte) bool) error
+	// Expire lets the backend drop, whenever it likes, the entries with this prefix
+	// whose [WrittenAt] is before floor. With sweep, it is to do so soon. The keys
+	// with the prefix end before to.
+	Expire(prefix, to []byte, floor int64, sweep bool)
 	// Write applies all the changes or, even after a crash, none. There is at
 	// least one, their keys strictly ascend, and a nil value deletes.
 	Write(changes iter.Seq2[[]byte, []byte]) error

@@ -23,10 +23,10 @@ type undoLog struct {
 }
 
 type undoStep struct {
-	state   *state
-	index   uint32
-	start   int // of the old value, in values
-	changed bool
+	state *state
+	index uint32
+	start int // of the old value, in values
+	flags flags
 }
 
 // unwind is the panic with which a state call, which returns no error, leaves a
@@ -43,36 +43,49 @@ func (e *PanicError) Error() string { return "panic: " + e.Value }
 
 // Setup runs the code that declares the states. Afterwards none can be added.
 func (s *Store) Setup(declare func()) error {
-	rejected, fault := s.Run(nil, 0, func() error { declare(); return nil })
+	err := s.Aside(declare)
 	s.closed = true
-	return cmp.Or(fault, rejected)
+	return cmp.Or(s.fault, err)
 }
 
-// Run calls handle with key as the current key and now, in milliseconds, as the
-// time of its writes.
+// Aside runs user code that may not use state, and returns why it failed.
+func (s *Store) Aside(do func()) error {
+	rejected, _ := s.Run(nil, func() error {
+		s.active = false
+		do()
+		return nil
+	})
+	return rejected
+}
+
+// Run calls handle with key, which may be nil, as the current key.
 //
 // If handle returns an error, panics or is rejected, its writes are undone and
 // the cause is returned as rejected. A fault is a failure of storage rather than
 // of the record; the store is then of no further use.
-func (s *Store) Run(key []byte, now int64, handle func() error) (rejected, fault error) {
+func (s *Store) Run(key []byte, handle func() error) (rejected, fault error) {
 	s.record++
-	s.key, s.now, s.rejection = key, now, nil
+	s.key, s.active, s.rejection = key, true, nil
 	s.undo = undoLog{steps: s.undo.steps[:0], values: s.undo.values[:0], pending: s.pending}
 	defer func() {
 		if p := recover(); p != nil && p != (unwind{}) {
 			rejected = &PanicError{fmt.Sprint(p), debug.Stack()}
 		}
-		s.key = nil
+		s.key, s.active, s.broadcast = nil, false, ""
 		s.record++
 		if s.rejection != nil {
 			rejected = s.rejection
 		}
-		if fault = s.fault; rejected != nil {
+		if rejected != nil {
 			s.rollback()
 		}
+		fault = s.fault
 	}()
 	return handle(), nil
 }
+
+// AllowBroadcast lets the rest of the current Run write the named broadcast state.
+func (s *Store) AllowBroadcast(name string) { s.broadcast = name }
 
 // Reject fails the current record and unwinds its handler.
 func (s *Store) Reject(cause error) {
@@ -89,14 +102,14 @@ func (s *Store) fail(cause error) {
 	panic(unwind{})
 }
 
-// remember notes e as it is before a write of size bytes.
-func (s *Store) remember(st *state, e *entry, size int) {
-	u := &s.undo
+// remember notes an entry as it is before a write of size bytes.
+func (s *Store) remember(st *state, index uint32, size int) {
+	u, e := &s.undo, &st.entries[index]
 	u.written += size
 	if len(u.steps) == MaxRecordWrites || u.written > MaxRecordBytes {
 		s.Reject(fmt.Errorf("one record may make %d state writes of %d MiB in all, and this one made more", MaxRecordWrites, MaxRecordBytes>>20))
 	}
-	u.steps = append(u.steps, undoStep{st, st.current, len(u.values), e.changed})
+	u.steps = append(u.steps, undoStep{st, index, len(u.values), e.flags})
 	u.values = append(u.values, st.value(e)...)
 }
 
@@ -107,8 +120,14 @@ func (s *Store) rollback() {
 		e := &st.entries[step.index]
 		st.set(e, u.values[step.start:])
 		u.values = u.values[:step.start]
-		if !step.changed {
-			e.changed = false
+		// The index may have let go of the entry meanwhile, so that flag stays as it is.
+		e.flags = step.flags&^linked | e.flags&linked
+		st.link(step.index)
+		// An index may have passed over the backend's entry while this one hid it.
+		if e.is(unread) && st.index != nil {
+			s.fault = cmp.Or(s.fault, st.load([]uint32{step.index}))
+		}
+		if !e.is(changed) {
 			st.changed = st.changed[:len(st.changed)-1]
 		}
 	}

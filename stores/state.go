@@ -6,16 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
-	"slices"
 )
-
-// A Declaration is what must stay the same about a state for its stored entries
-// to keep their meaning.
-type Declaration struct {
-	Name   string
-	Kind   string
-	Format string
-}
 
 // A state is the cache of one named state. A store's key for one of its entries
 // is the name, a zero byte, and then the entry's own key.
@@ -24,14 +15,31 @@ type state struct {
 	table
 	store  *Store
 	prefix []byte
+	keyed  bool
+	index  index // nil if each key has one entry
+
+	expiry Expiry
 
 	maxEntry int      // the most that a key and its value may take together
 	changed  []uint32 // the entries written in the open epoch
 	whole    bool     // the backend has no entry that the table lacks
+	union    [][]byte
 
 	record  uint64 // the record for which current was looked up
 	current uint32
 	lookups int // since the last prefetch
+}
+
+// An index finds a state's entries in order, which its table cannot.
+type index interface {
+	// link adds an entry that has a value. The index may drop it, and clear its
+	// flag, once it has none that is visible.
+	link(entry uint32)
+	// covers reports whether the backend is known to lack a key that the table lacks.
+	covers(key []byte) bool
+	size() int
+	// shrink evicts entries until the state takes about limit bytes.
+	shrink(limit int)
 }
 
 // An entry's value, in the cache, the backend and the changelog alike, is a
@@ -42,7 +50,18 @@ const (
 	entryHeader  = 7
 )
 
-func appendEntryHeader(dst []byte, now int64) []byte {
+// WrittenAt returns the time in an entry's value.
+func WrittenAt(value []byte) int64 {
+	return int64(binary.BigEndian.Uint16(value[1:]))<<32 | int64(binary.BigEndian.Uint32(value[3:]))
+}
+
+// Payload returns what the codec wrote in an entry's value.
+func Payload(value []byte) []byte { return value[entryHeader:] }
+
+func (st *state) appendHeader(dst []byte) []byte {
+	// A clock that has gone back must not write what has already expired.
+	now := max(st.store.now, st.expiry.Floor)
+	st.expiry.Newest = max(st.expiry.Newest, now)
 	return binary.BigEndian.AppendUint64(dst, entryVersion<<56|uint64(now)<<8)[:len(dst)+entryHeader]
 }
 
@@ -53,59 +72,118 @@ func checkEntry(value []byte) error {
 	return nil
 }
 
-// entry returns the entry of the current key, read from the backend if need be.
-func (st *state) entry() *entry {
+func (st *state) size() int {
+	if st.index == nil {
+		return st.table.size()
+	}
+	return st.table.size() + st.index.size()
+}
+
+// currentKey returns the key that the state is acting on; operator state has none.
+func (st *state) currentKey() []byte {
 	s := st.store
-	if st.record != s.record {
-		if s.key == nil {
-			s.Reject(fmt.Errorf("state %q was used outside a handler, where there is no current key", st.Name))
-		}
-		index, added := st.locate(s.key)
-		if added && !st.whole {
-			if err := st.load([]uint32{index}); err != nil {
-				s.fail(err)
-			}
-		}
-		if e := &st.entries[index]; e.uses < math.MaxUint8 {
-			e.uses++
-		}
-		st.record, st.current = s.record, index
+	switch {
+	case !s.active:
+		s.Reject(fmt.Errorf("state %q was used outside a handler", st.Name))
+	case !st.keyed:
+		return nil
+	case s.key == nil:
+		s.Reject(fmt.Errorf("state %q is keyed, and was used where there is no current key", st.Name))
+	}
+	return s.key
+}
+
+// find returns the index of key's entry, adding one if needed.
+func (st *state) find(key []byte) (index uint32, added bool) {
+	index, added = st.locate(key)
+	if added && !st.whole && (st.index == nil || !st.index.covers(key)) {
+		st.entries[index].flags = unread | stored
+	}
+	return index, added
+}
+
+// use is find for a key that the job has asked for.
+func (st *state) use(key []byte) uint32 {
+	index, _ := st.find(key)
+	if e := &st.entries[index]; e.uses < math.MaxUint8 {
+		e.uses++
+	}
+	return index
+}
+
+// own returns the index of the entry whose key is the current key.
+func (st *state) own() uint32 {
+	if st.record != st.store.record {
+		st.current = st.use(st.currentKey())
+		st.record = st.store.record
 		st.lookups++
 	}
-	return &st.entries[st.current]
+	return st.current
 }
 
-// read returns what the codec wrote for the current key, or nil.
-func (st *state) read() []byte {
-	value := st.value(st.entry())
-	if value == nil {
-		return nil
+func (st *state) link(index uint32) {
+	if e := &st.entries[index]; st.index != nil && e.valueLen > 0 && !e.is(linked) {
+		e.mark(linked, true)
+		st.index.link(index)
 	}
-	return value[entryHeader:]
 }
 
-// write replaces the current key's value, header included, or deletes it.
-func (st *state) write(value []byte) {
+// stored returns an entry's value, header included and whatever its age, or nil.
+func (st *state) stored(index uint32) []byte {
+	if st.entries[index].is(unread) {
+		if err := st.load([]uint32{index}); err != nil {
+			st.store.fail(err)
+		}
+	}
+	return st.value(&st.entries[index])
+}
+
+// read returns what the codec wrote for an entry, or nil.
+func (st *state) read(index uint32) []byte {
+	value := st.stored(index)
+	return st.visit(st.key(&st.entries[index]), value)
+}
+
+// put is write by key.
+func (st *state) put(key, value []byte) {
+	index, _ := st.find(key)
+	st.write(index, value)
+}
+
+// remove deletes an entry, if there is one to be seen.
+func (st *state) remove(index uint32) {
+	if st.visible(st.stored(index)) {
+		st.write(index, nil)
+	}
+}
+
+// write replaces an entry's value, header included, or deletes it, on behalf of
+// the current record. It does not need to know the old value.
+func (st *state) write(index uint32, value []byte) {
 	s := st.store
-	e := st.entry()
-	if value == nil && e.valueLen == 0 {
-		return
-	}
-	size := len(s.key) + len(value)
+	size := int(st.entries[index].keyLen) + len(value)
 	if value != nil && size > st.maxEntry {
 		s.Reject(fmt.Errorf("state %q: an entry of %d bytes is over the %d that its changelog topic's max.message.bytes allows", st.Name, size, st.maxEntry))
 	}
-	s.remember(st, e, size)
-	if !e.changed {
-		e.changed = true
-		st.changed = append(st.changed, st.current)
-		s.pending += int(e.keyLen + e.valueLen)
-	}
-	s.pending += len(value) - int(e.valueLen)
-	st.set(e, value)
+	s.remember(st, index, size)
+	st.change(index, value)
 }
 
-// load reads the given entries, which were just added, in one call.
+// change is write with no way back.
+func (st *state) change(index uint32, value []byte) {
+	s, e := st.store, &st.entries[index]
+	if !e.is(changed) {
+		e.mark(logged, e.valueLen > 0 || e.is(unread))
+		st.changed = append(st.changed, index)
+		s.pending += int(e.keyLen + e.valueLen)
+	}
+	e.flags = e.flags&^unread | changed
+	s.pending += len(value) - int(e.valueLen)
+	st.set(e, value)
+	st.link(index)
+}
+
+// load reads the given entries, which are unread, in one call.
 func (st *state) load(indexes []uint32) error {
 	s := st.store
 	st.sort(indexes)
@@ -114,49 +192,85 @@ func (st *state) load(indexes []uint32) error {
 		start := len(s.keyBytes)
 		s.keyBytes = append(append(s.keyBytes, st.prefix...), st.key(&st.entries[i])...)
 		s.keys = append(s.keys, s.keyBytes[start:])
+		st.entries[i].mark(unread|stored, false)
 	}
 	var bad error
 	err := s.backend.Get(s.keys, func(i int, value []byte) {
-		bad = cmp.Or(bad, checkEntry(value))
-		st.set(&st.entries[indexes[i]], value)
+		if bad = cmp.Or(bad, checkEntry(value)); bad == nil {
+			st.fill(indexes[i], value)
+		}
 	})
-	if err = cmp.Or(err, bad); err != nil {
+	return st.readError(cmp.Or(err, bad))
+}
+
+func (st *state) readError(err error) error {
+	if err != nil {
 		return fmt.Errorf("reading state %q: %w", st.Name, err)
 	}
 	return nil
 }
 
-// sort orders entries by key. It compares eight bytes that it has copied out of
-// each key, past the part that all share, because following an index to its key
-// misses the processor's cache.
-func (st *state) sort(indexes []uint32) {
-	if len(indexes) < 2 {
-		return
+// fill gives an entry the value that the backend has.
+func (st *state) fill(index uint32, value []byte) {
+	e := &st.entries[index]
+	e.flags = e.flags&^unread | stored
+	st.set(e, value)
+	st.link(index)
+}
+
+// adopt caches what the backend has for key, unless the table knows better.
+func (st *state) adopt(key, value []byte) {
+	if index, added := st.locate(key); added || st.entries[index].is(unread) {
+		st.fill(index, value)
 	}
-	key := func(i uint32) []byte { return st.key(&st.entries[i]) }
-	shared := key(indexes[0])
-	for _, i := range indexes {
-		for !bytes.HasPrefix(key(i), shared) {
-			shared = shared[:len(shared)-1]
+}
+
+// A page of the backend ends at either of these.
+const (
+	pageEntries = 256
+	pageBytes   = 256 << 10
+)
+
+// page passes take the backend's first entries from the key from on, among those
+// whose keys start with within. It returns where the next page starts, or nil.
+func (st *state) page(within, from []byte, take func(key, value []byte)) (next []byte, err error) {
+	entries, size := 0, 0
+	full := func(key []byte) []byte { return append(bytes.Clone(st.prefix), key...) }
+	var bad error
+	err = st.store.backend.Scan(full(from), after(full(within)), func(key, value []byte) bool {
+		key = key[len(st.prefix):]
+		if entries++; entries > pageEntries || size > pageBytes {
+			next = bytes.Clone(key)
+			return false
 		}
-	}
-	type item struct {
-		head  uint64
-		index uint32
-	}
-	items := make([]item, len(indexes))
-	for n, i := range indexes {
-		var head [8]byte
-		copy(head[:], key(i)[len(shared):])
-		items[n] = item{binary.BigEndian.Uint64(head[:]), i}
-	}
-	slices.SortFunc(items, func(a, b item) int {
-		if a.head != b.head {
-			return cmp.Compare(a.head, b.head)
+		if bad = checkEntry(value); bad == nil {
+			size += len(key) + len(value)
+			take(key, value)
 		}
-		return bytes.Compare(key(a.index), key(b.index))
+		return bad == nil
 	})
-	for n, it := range items {
-		indexes[n] = it.index
+	return next, st.readError(cmp.Or(err, bad))
+}
+
+// after returns the first key past all that start with prefix, which has a byte
+// that is not 0xff.
+func after(prefix []byte) []byte {
+	n := len(prefix)
+	for prefix[n-1] == 0xff {
+		n--
 	}
+	end := bytes.Clone(prefix[:n])
+	end[n-1]++
+	return end
+}
+
+// evict shrinks the table, and tells lost of each entry that takes a visible value
+// with it.
+func (st *state) evict(limit int, lost func(*entry)) {
+	st.table.shrink(limit, func(e *entry) {
+		if st.visible(st.value(e)) {
+			st.whole = false
+			lost(e)
+		}
+	})
 }

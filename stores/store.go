@@ -2,9 +2,6 @@ package stores
 
 import (
 	"bytes"
-	"fmt"
-	"math"
-	"regexp"
 	"slices"
 )
 
@@ -26,10 +23,14 @@ type Store struct {
 	closed  bool // to declarations
 	pending int  // the bytes that Seal will hand out
 
-	record uint64 // changes whenever the current key does
-	key    []byte
-	now    int64
-	undo   undoLog
+	record    uint64 // changes whenever the current key does
+	key       []byte
+	active    bool   // in a handler
+	broadcast string // the broadcast state that may be written
+	now       int64
+	// Sequence numbers the elements of every list. The task's position keeps it.
+	Sequence uint64
+	undo     undoLog
 	// Both outlast a recover in user code. A rejection ends with its record; a
 	// fault is final.
 	rejection, fault error
@@ -52,45 +53,6 @@ func Open(backend Backend) (*Store, error) {
 // Mark returns what was passed to the last Save, or nil for an empty store.
 func (s *Store) Mark() []byte { return s.mark }
 
-// A Scope is where one operator declares its states.
-type Scope struct {
-	store *Store
-	keyed bool
-}
-
-// NewScope returns a scope for one operator.
-func (s *Store) NewScope() *Scope { return &Scope{store: s} }
-
-// Keyed reports whether the operator has declared keyed state.
-func (sc *Scope) Keyed() bool { return sc.keyed }
-
-var stateName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
-
-// CheckName reports why name cannot name a state, which is part of a topic's name.
-func CheckName(name string) error {
-	if !stateName.MatchString(name) {
-		return fmt.Errorf("%q cannot name a state: use up to 100 ASCII letters, digits, '.', '_' and '-', starting with a letter or digit", name)
-	}
-	return nil
-}
-
-func (sc *Scope) declare(d Declaration) *state {
-	s := sc.store
-	if err := CheckName(d.Name); err != nil {
-		s.Reject(err)
-	}
-	if s.closed {
-		s.fail(fmt.Errorf("state %q was declared in a handler: declare it in the setup function", d.Name))
-	}
-	if slices.ContainsFunc(s.states, func(st *state) bool { return st.Name == d.Name }) {
-		s.Reject(fmt.Errorf("state %q is declared twice", d.Name))
-	}
-	st := &state{Declaration: d, store: s, prefix: append([]byte(d.Name), 0), maxEntry: math.MaxInt32, whole: s.mark == nil}
-	s.states = append(s.states, st)
-	sc.keyed = true
-	return st
-}
-
 // States lists the declared states. Other methods name a state by its index here.
 func (s *Store) States() []Declaration {
 	all := make([]Declaration, len(s.states))
@@ -108,7 +70,7 @@ func (s *Store) Limit(state, maxEntry int) { s.states[state].maxEntry = maxEntry
 // stops at about limit bytes, going by the entries that it has seen.
 func (s *Store) Prefetch(keys [][]byte, limit int) error {
 	for _, st := range s.states {
-		wanted := st.lookups >= len(keys)/4
+		wanted := st.index == nil && st.lookups >= len(keys)/4
 		st.lookups = 0
 		if !wanted {
 			continue
@@ -123,7 +85,7 @@ func (s *Store) Prefetch(keys [][]byte, limit int) error {
 			if len(s.missing) > most {
 				break
 			}
-			if index, added := st.locate(key); added {
+			if index, added := st.find(key); added {
 				s.missing = append(s.missing, index)
 			}
 		}
@@ -141,15 +103,18 @@ func (s *Store) Prefetch(keys [][]byte, limit int) error {
 func (s *Store) Seal(each func(state int, key, value []byte)) {
 	for n, st := range s.states {
 		for e := range st.each(st.changed) {
-			e.changed, e.unsaved = false, true
-			each(n, st.key(e), st.value(e))
+			// What came and went within the epoch need not be mentioned.
+			if e.mark(changed, false); e.valueLen > 0 || e.is(logged) {
+				e.mark(unsaved, true)
+				each(n, st.key(e), st.value(e))
+			}
 		}
 		st.changed = st.changed[:0]
 	}
 	s.pending = 0
 }
 
-// Pending returns the bytes that Seal would hand out now.
+// Pending returns the most bytes that Seal would hand out now.
 func (s *Store) Pending() int { return s.pending }
 
 // Apply replays one committed change.
@@ -160,10 +125,23 @@ func (s *Store) Apply(state int, key, value []byte) error {
 			return err
 		}
 	}
-	index, _ := st.locate(key)
+	index, _ := st.find(key)
 	e := &st.entries[index]
-	e.unsaved = true
+	e.flags = e.flags&^unread | unsaved
 	st.set(e, value)
+	st.link(index)
+	return nil
+}
+
+// SetUnion gives a union list its view: the values, as a changelog has them, of
+// every task's elements.
+func (s *Store) SetUnion(state int, values [][]byte) error {
+	for _, value := range values {
+		if err := checkEntry(value); err != nil {
+			return err
+		}
+	}
+	s.states[state].union = values
 	return nil
 }
 
@@ -182,15 +160,18 @@ func (s *Store) Save(mark []byte) error {
 			return
 		}
 		for _, st := range states {
-			var unsaved []uint32
+			var writes []uint32
 			for i := range st.entries {
-				if e := &st.entries[i]; e.unsaved {
-					e.unsaved = false
-					unsaved = append(unsaved, uint32(i))
+				if e := &st.entries[i]; e.is(unsaved) {
+					if e.valueLen > 0 || e.is(stored) {
+						writes = append(writes, uint32(i))
+					}
+					e.mark(unsaved, false)
+					e.mark(stored, e.valueLen > 0)
 				}
 			}
-			st.sort(unsaved)
-			for e := range st.each(unsaved) {
+			st.sort(writes)
+			for e := range st.each(writes) {
 				s.keyBytes = append(append(s.keyBytes[:0], st.prefix...), st.key(e)...)
 				if !yield(s.keyBytes, st.value(e)) {
 					return
@@ -220,8 +201,10 @@ func (s *Store) Shrink(limit int) {
 	}
 	for _, st := range s.states {
 		share := int(float64(limit) * float64(st.size()) / float64(size))
-		if st.shrink(share) {
-			st.whole = false
+		if st.index != nil {
+			st.index.shrink(share)
+		} else {
+			st.evict(share, func(*entry) {})
 		}
 	}
 	s.record++ // entries have moved

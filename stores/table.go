@@ -3,7 +3,6 @@ package stores
 import (
 	"bytes"
 	"hash/maphash"
-	"iter"
 	"slices"
 	"unsafe"
 )
@@ -29,11 +28,29 @@ type slot struct {
 type entry struct {
 	page, offset uint32
 	keyLen       uint32
-	valueLen     uint32 // 0: the key is known to have no value
+	valueLen     uint32 // 0: there is no value
 	room         uint32 // how long the value may grow in place
 	uses         uint8  // saturating; halved by each shrink
-	changed      bool   // written in the open epoch
-	unsaved      bool   // newer than the backend
+	flags        flags
+}
+
+type flags uint8
+
+const (
+	unread  flags = 1 << iota // the backend has not been asked, so the value is unknown
+	changed                   // written in the open epoch
+	unsaved                   // newer than the backend
+	logged                    // if changed: it may have had a value when the epoch began
+	stored                    // the backend may have a value
+	linked                    // in its state's index
+)
+
+func (e *entry) is(f flags) bool { return e.flags&f != 0 }
+
+func (e *entry) mark(f flags, on bool) {
+	if e.flags &^= f; on {
+		e.flags |= f
+	}
 }
 
 const (
@@ -64,89 +81,39 @@ func (t *table) value(e *entry) []byte {
 	return t.pages[e.page][start : start+e.valueLen : start+e.valueLen]
 }
 
+// lookup returns key's entry, or else the free slot in which it belongs.
+func (t *table) lookup(key []byte, hash uint32) *slot {
+	mask := uint32(len(t.slots) - 1)
+	for i := hash & mask; ; i = (i + 1) & mask {
+		if s := &t.slots[i]; s.entry == 0 || s.hash == hash && bytes.Equal(t.key(&t.entries[s.entry-1]), key) {
+			return s
+		}
+	}
+}
+
+// get returns key's entry, or nil.
+func (t *table) get(key []byte) *entry {
+	if len(t.slots) > 0 {
+		if s := t.lookup(key, hashKey(key)); s.entry != 0 {
+			return &t.entries[s.entry-1]
+		}
+	}
+	return nil
+}
+
 // locate returns the index of key's entry, adding one with no value if needed.
 func (t *table) locate(key []byte) (index uint32, added bool) {
 	if 2*len(t.entries) >= len(t.slots) {
 		t.grow()
 	}
-	hash, mask := hashKey(key), uint32(len(t.slots)-1)
-	for i := hash & mask; ; i = (i + 1) & mask {
-		s := &t.slots[i]
-		if s.entry == 0 {
-			t.entries = append(t.entries, entry{})
-			t.place(&t.entries[len(t.entries)-1], key, t.room)
-			*s = slot{hash, uint32(len(t.entries))}
-			return s.entry - 1, true
-		}
-		if s.hash == hash && bytes.Equal(t.key(&t.entries[s.entry-1]), key) {
-			return s.entry - 1, false
-		}
+	hash := hashKey(key)
+	s := t.lookup(key, hash)
+	if added = s.entry == 0; added {
+		t.entries = append(t.entries, entry{})
+		t.place(&t.entries[len(t.entries)-1], key, t.room)
+		*s = slot{hash, uint32(len(t.entries))}
 	}
-}
-
-// warmFrom is the size from which a table no longer fits the processor's cache.
-const warmFrom = 256 << 10
-
-// warm reads the memory that locate will need for these keys, or most of them. A
-// lookup is three reads, each of which waits for the one before. Taken a stage at
-// a time over many keys, the reads are independent and their waits overlap.
-func (t *table) warm(keys [][]byte) {
-	if t.size() < warmFrom {
-		return
-	}
-	var hashes, found [warmBatch]uint32
-	mask := uint32(len(t.slots) - 1)
-	for keys := range slices.Chunk(keys, warmBatch) {
-		for i, key := range keys {
-			hashes[i] = hashKey(key)
-		}
-		for i := range keys {
-			found[i] = t.slots[hashes[i]&mask].entry
-		}
-		n := 0
-		for _, hash := range hashes[:len(keys)] {
-			i := hash & mask
-			for t.slots[i].entry != 0 && t.slots[i].hash != hash {
-				i = (i + 1) & mask
-			}
-			if t.slots[i].entry != 0 {
-				found[n] = t.slots[i].entry - 1
-				n++
-			}
-		}
-		t.touch(found[:n])
-	}
-}
-
-const warmBatch = 128
-
-// touch reads both ends of each entry's bytes, as the last two stages of warm.
-func (t *table) touch(indexes []uint32) {
-	sum := t.touched
-	for _, i := range indexes {
-		sum += t.entries[i].uses
-	}
-	for _, i := range indexes {
-		e := &t.entries[i]
-		if size := e.keyLen + e.valueLen; size > 0 {
-			sum += t.pages[e.page][e.offset] + t.pages[e.page][e.offset+size-1]
-		}
-	}
-	t.touched = sum
-}
-
-// each yields the given entries in turn, having touched them in batches.
-func (t *table) each(indexes []uint32) iter.Seq[*entry] {
-	return func(yield func(*entry) bool) {
-		for batch := range slices.Chunk(indexes, warmBatch) {
-			t.touch(batch)
-			for _, i := range batch {
-				if !yield(&t.entries[i]) {
-					return
-				}
-			}
-		}
-	}
+	return s.entry - 1, added
 }
 
 func (t *table) grow() {
@@ -200,9 +167,9 @@ func (t *table) place(e *entry, key []byte, room int) {
 }
 
 // shrink keeps the most used entries, and of equals the newest, up to about
-// limit bytes. No entry may be changed or unsaved. It reports whether it had to
-// leave out an entry that has a value.
-func (t *table) shrink(limit int) (evicted bool) {
+// limit bytes. No entry may be changed or unsaved. It calls evict for each entry
+// that it leaves out.
+func (t *table) shrink(limit int, evict func(*entry)) {
 	cost := func(e *entry) int {
 		return int(e.keyLen) + max(t.room, int(e.valueLen+e.valueLen/4)) + entrySize + 4*slotSize
 	}
@@ -221,18 +188,18 @@ func (t *table) shrink(limit int) (evicted bool) {
 	var kept table
 	for i := range t.entries {
 		e := &t.entries[i]
-		if int(e.uses) < cutoff || int(e.uses) == cutoff && excess > 0 {
+		if int(e.uses) < cutoff || int(e.uses) == cutoff && excess > 0 || e.is(unread) {
 			if int(e.uses) == cutoff {
 				excess -= cost(e)
 			}
-			evicted = evicted || e.valueLen > 0
+			evict(e)
 			continue
 		}
 		index, _ := kept.locate(t.key(e))
-		kept.set(&kept.entries[index], t.value(e))
-		kept.entries[index].uses = e.uses / 2
+		k := &kept.entries[index]
+		kept.set(k, t.value(e))
+		k.uses, k.flags = e.uses/2, e.flags&stored
 	}
 	kept.entries = slices.Clone(kept.entries) // without the room that append left
 	*t = kept
-	return evicted
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/weir/weir/codec"
 )
@@ -19,15 +18,21 @@ import (
 type Stream[K, V any] struct {
 	topology *Topology
 	source   *source // one of those upstream
+	key      codec.Codec[K]
 	readers  []func(*binding) Handler[K, V]
+	side     bool
 }
 
 // handler returns the function that passes a record to the stream's readers in
 // one task. It is made once, because several streams may merge into this one.
 func (s *Stream[K, V]) handler(b *binding) Handler[K, V] {
 	if made, ok := b.handlers[s]; ok {
+		if made == nil {
+			b.store.Reject(errors.New("a side output leads back to the operator that emits to it"))
+		}
 		return made.(Handler[K, V])
 	}
+	b.handlers[s] = nil
 	readers := make([]Handler[K, V], len(s.readers))
 	for i, bind := range s.readers {
 		readers[i] = bind(b)
@@ -47,9 +52,14 @@ func (s *Stream[K, V]) handler(b *binding) Handler[K, V] {
 	return all
 }
 
+// derive returns a new stream with the keys of in, in the same tasks.
+func derive[Out, K, In any](in *Stream[K, In]) *Stream[K, Out] {
+	return &Stream[K, Out]{topology: in.topology, source: in.source, key: in.key}
+}
+
 // attach adds an operator that reads in, and returns its output.
 func attach[K, In, Out any](in *Stream[K, In], bind func(*binding, Handler[K, Out]) Handler[K, In]) *Stream[K, Out] {
-	out := &Stream[K, Out]{topology: in.topology, source: in.source}
+	out := derive[Out](in)
 	in.readers = append(in.readers, func(b *binding) Handler[K, In] { return bind(b, out.handler(b)) })
 	return out
 }
@@ -103,12 +113,15 @@ func FlatMap[K, In, Out any](in *Stream[K, In], f func(Record[K, In]) ([]Out, er
 // franz-go's producers do. The service stops on a record that is elsewhere.
 func Merge[K, V any](first *Stream[K, V], others ...*Stream[K, V]) *Stream[K, V] {
 	t := first.topology
-	out := &Stream[K, V]{topology: t, source: first.source}
+	out := derive[V](first)
 	first.readers = append(first.readers, out.handler)
 	for _, other := range others {
 		if other.topology != t {
 			t.mistake(errors.New("streams of different topologies cannot be merged"))
 			continue
+		}
+		if first.key != nil && other.key != nil && first.key.Format() != other.key.Format() {
+			t.mistake(fmt.Errorf("keys in format %s cannot be merged with keys in format %s, since state goes by a key's bytes", first.key.Format(), other.key.Format()))
 		}
 		other.readers = append(other.readers, out.handler)
 		keep, drop := first.source.leader, other.source.leader
@@ -128,40 +141,6 @@ func Merge[K, V any](first *Stream[K, V], others ...*Stream[K, V]) *Stream[K, V]
 func (s *Stream[K, V]) Sink(topic Topic[K, V]) {
 	s.topology.mistake(topic.check())
 	s.readers = append(s.readers, func(b *binding) Handler[K, V] {
-		write, key, value := b.sink(topic.name), encoder(topic.key), encoder(topic.value)
-		return func(r Record[K, V]) (err error) {
-			var k []byte
-			if !r.NullKey {
-				if k, err = key(r.Key); err != nil {
-					return fmt.Errorf("encoding a key for topic %q: %w", topic.name, err)
-				}
-			}
-			v, err := value(r.Value)
-			if err != nil {
-				return fmt.Errorf("encoding a value for topic %q: %w", topic.name, err)
-			}
-			return write(k, v, r.Time, r.Headers)
-		}
+		return topic.Encoder(b.sink(topic.name))
 	})
 }
-
-// encoder returns a function whose result is nil only for null, and is valid
-// until its next call.
-func encoder[T any](c codec.Codec[T]) func(T) ([]byte, error) {
-	null, _ := c.(codec.NullCodec[T])
-	scratch, buf := new(T), make([]byte, 0, 64)
-	return func(v T) ([]byte, error) {
-		*scratch = v
-		if null != nil && null.IsNull(scratch) {
-			return nil, nil
-		}
-		data, err := c.Encode(buf[:0], scratch)
-		if data != nil {
-			buf = data
-		}
-		return buf[:len(data)], err
-	}
-}
-
-// Raw takes an encoded record. A nil key or value is null, and both are only lent.
-type Raw func(key, value []byte, at time.Time, headers []Header) error

@@ -16,9 +16,9 @@ func text(name string) topology.Topic[string, string] {
 	return topology.NewTopic(name, codec.String, codec.String)
 }
 
-func declaring[T any](in *stream, name string, c codec.Codec[T]) *stream {
+func declaring[T any](in *stream, name string, c codec.Codec[T], options ...stores.Option) *stream {
 	return topology.Process(in, "operator", func(s *topology.Scope[string, string]) topology.Handler[string, string] {
-		stores.NewValue(s.State, name, c)
+		stores.NewValue(s.State, name, c, options...)
 		return func(topology.Record[string, string]) error { return nil }
 	})
 }
@@ -34,9 +34,9 @@ func TestMergedSourcesFormOneGroup(t *testing.T) {
 	}
 	var got strings.Builder
 	for _, g := range groups {
-		fmt.Fprintln(&got, g.Name(), g.Sources, g.States, g.Sinks)
+		fmt.Fprintln(&got, g.Name(), g.Sources, len(g.States), g.Sinks)
 	}
-	if want := "z [z b a] [{shared value int64}] [out]\nalone [alone] [] [out]\n"; got.String() != want {
+	if want := "z [z b a] 1 [out]\nalone [alone] 0 [out]\n"; got.String() != want {
 		t.Errorf("got\n%s", &got)
 	}
 }
@@ -52,6 +52,14 @@ func TestMistakes(t *testing.T) {
 		`state "t" is declared twice`: func(job *topology.Topology, in *stream) {
 			declaring(in, "t", codec.Int64)
 			declaring(topology.Source(job, text("other")), "t", codec.Int64)
+		},
+		"but no TTL": func(_ *topology.Topology, in *stream) { declaring(in, "s", codec.Int64, stores.RefreshOnRead()) },
+		"leads back to the operator": func(_ *topology.Topology, in *stream) {
+			side := topology.Side[string](in)
+			topology.Process(topology.Merge(in, side), "loop", func(s *topology.Scope[string, string]) topology.Handler[string, string] {
+				topology.EmitTo(s, side)
+				return nil
+			})
 		},
 		"needs a codec": func(_ *topology.Topology, in *stream) { in.Sink(topology.Topic[string, string]{}) },
 		"different topologies": func(_ *topology.Topology, in *stream) {

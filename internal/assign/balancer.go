@@ -1,7 +1,6 @@
 package assign
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -13,26 +12,42 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// A Balancer carries [Plan] over Kafka's classic group protocol. A member's
-// user data is its [Member] as JSON; an assignment's is the fingerprint of the
-// job that it was made for, or nothing if the member is to rejoin.
+// A Balancer carries [Plan] over Kafka's classic group protocol. A member's user
+// data is its [Member] as JSON, and an assignment's is a verdict.
 type Balancer struct {
 	// Groups is this member's job.
 	Groups map[string]Group
-	// Copies lists the tasks on this member's disk.
-	Copies func() []Task
+	// Report returns the rest of what it has to say of itself.
+	Report func() Member
 
-	stale atomic.Bool
+	verdict atomic.Pointer[verdict]
+}
+
+type verdict struct {
+	// Job is the fingerprint of the job that the assignment was made for.
+	Job     string `json:"job"`
+	Rejoin  bool   `json:"rejoin"`
+	Uniform bool   `json:"uniform"`
 }
 
 // Stale reports whether the last assignment calls for another rebalance. A
 // static member that restarts is handed its old assignment with no rebalance,
 // even if its job has changed or it died while giving up a task.
-func (b *Balancer) Stale() bool { return b.stale.Load() }
+func (b *Balancer) Stale() bool {
+	v := b.verdict.Load()
+	return v.Rejoin || v.Job != fingerprint(b.Groups)
+}
 
-func fingerprint(groups map[string]Group) []byte {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", groups))
-	return sum[:8]
+// Uniform reports whether every member runs this one's job, as of the last assignment.
+func (b *Balancer) Uniform() bool { return b.verdict.Load().Uniform && !b.Stale() }
+
+func fingerprint(groups map[string]Group) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256(encode(groups)))
+}
+
+func encode[T any](v T) []byte {
+	data, _ := json.Marshal(v) // strings and integers always encode
+	return data
 }
 
 // ProtocolName implements kgo.GroupBalancer.
@@ -48,7 +63,9 @@ func (b *Balancer) JoinGroupMetadata(topics []string, owned map[string][]int32, 
 	for _, topic := range slices.Sorted(maps.Keys(owned)) {
 		meta.OwnedPartitions = append(meta.OwnedPartitions, kmsg.ConsumerMemberMetadataOwnedPartition{Topic: topic, Partitions: owned[topic]})
 	}
-	meta.UserData, _ = json.Marshal(Member{Groups: b.Groups, Copies: b.Copies()}) // strings and integers always encode
+	member := b.Report()
+	member.Groups = b.Groups
+	meta.UserData = encode(member)
 	return meta.AppendTo(nil)
 }
 
@@ -58,7 +75,11 @@ func (b *Balancer) ParseSyncAssignment(data []byte) (map[string][]int32, error) 
 	if err := assignment.ReadFrom(data); err != nil {
 		return nil, fmt.Errorf("reading the assignment: %w", err)
 	}
-	b.stale.Store(!bytes.Equal(assignment.UserData, fingerprint(b.Groups)))
+	v := new(verdict)
+	if json.Unmarshal(assignment.UserData, v) != nil {
+		v.Rejoin = true // the leader left this member out
+	}
+	b.verdict.Store(v)
 	assigned := map[string][]int32{}
 	for _, t := range assignment.Topics {
 		assigned[t.Topic] = t.Partitions
@@ -98,14 +119,17 @@ type round struct {
 }
 
 func (r *round) Balance(partitions map[string]int32) kgo.IntoSyncAssignment {
+	jobs, uniform := make([]string, len(r.members)), true
+	for i, member := range r.members {
+		jobs[i] = fingerprint(member.Groups)
+		uniform = uniform && jobs[i] == jobs[0]
+	}
 	for i, share := range Plan(r.members, partitions) {
 		var assignment kmsg.ConsumerMemberAssignment
 		for _, topic := range slices.Sorted(maps.Keys(share.Partitions)) {
 			assignment.Topics = append(assignment.Topics, kmsg.ConsumerMemberAssignmentTopic{Topic: topic, Partitions: share.Partitions[topic]})
 		}
-		if !share.Rejoin {
-			assignment.UserData = fingerprint(r.members[i].Groups)
-		}
+		assignment.UserData = encode(verdict{jobs[i], share.Rejoin, uniform})
 		r.assignments[i].MemberAssignment = assignment.AppendTo(nil)
 	}
 	return r

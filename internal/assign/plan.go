@@ -19,7 +19,11 @@ type Task struct {
 // A Group is a set of co-partitioned topics as one member's job declares it.
 type Group struct {
 	Topics []string `json:"topics"`
+	// States has the names of those declared or dropped, and then "-name" for each
+	// one dropped, so that a job which drops a state outranks one that keeps it.
 	States []string `json:"states"`
+	// TTLs matter only for telling whether two members run the same job.
+	TTLs []int64 `json:"ttls"`
 }
 
 // covers reports whether a job with g can take over from a job with other.
@@ -36,6 +40,8 @@ type Member struct {
 	Groups map[string]Group `json:"groups"`
 	// Copies are the tasks that it has on its disk.
 	Copies []Task `json:"copies"`
+	// Declined are the groups whose stored tasks its job has turned out not to fit.
+	Declined []string `json:"declined"`
 	// Owned are the partitions that it is processing, by topic.
 	Owned map[string][]int32 `json:"-"`
 }
@@ -105,6 +111,9 @@ func Plan(members []Member, partitions map[string]int32) []Share {
 // adds them to load.
 func place(members []Member, source string, tasks int32, load []int) []int {
 	able := eligible(members, source)
+	if len(able) == 0 {
+		return nil
+	}
 	owned, copies := make([][]int32, len(members)), make([][]int32, len(members))
 	for _, m := range able {
 		owned[m] = members[m].Owned[source]
@@ -155,7 +164,7 @@ func eligible(members []Member, source string) []int {
 	var able []int
 	for m, member := range members {
 		mine, ok := member.Groups[source]
-		if ok && !slices.ContainsFunc(members, func(other Member) bool {
+		if ok && !slices.Contains(member.Declined, source) && !slices.ContainsFunc(members, func(other Member) bool {
 			theirs := other.Groups[source]
 			return theirs.covers(mine) && !mine.covers(theirs)
 		}) {

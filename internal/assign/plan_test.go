@@ -127,7 +127,7 @@ func TestATaskClaimedTwiceIsTakenFromBoth(t *testing.T) {
 
 func TestAnAssignmentMadeForAnotherJobIsStale(t *testing.T) {
 	balancer := func(states ...string) *Balancer {
-		return &Balancer{Groups: map[string]Group{"a": {Topics: []string{"a"}, States: states}}, Copies: func() []Task { return nil }}
+		return &Balancer{Groups: map[string]Group{"a": {Topics: []string{"a"}, States: states}}, Report: func() Member { return Member{} }}
 	}
 	b := balancer("x")
 	round, _, err := b.MemberBalancer([]kmsg.JoinGroupResponseMember{{MemberID: "m", ProtocolMetadata: b.JoinGroupMetadata([]string{"a"}, nil, -1)}})

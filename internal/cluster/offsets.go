@@ -13,46 +13,77 @@ import (
 // Bounds are the first offset of a partition and its high watermark.
 type Bounds struct{ Start, End int64 }
 
-// ReadBounds returns the bounds of one partition number in each topic.
-func ReadBounds(ctx context.Context, cl *kgo.Client, partition int32, topics ...string) (map[string]Bounds, error) {
-	const earliest, latest = -2, -1
-	starts, err := listOffsets(ctx, cl, earliest, partition, topics)
+// A Partition is one partition of a topic.
+type Partition struct {
+	Topic  string
+	Number int32
+}
+
+// All returns each of the topic's partitions.
+func (t Topic) All() []Partition {
+	all := make([]Partition, t.Partitions())
+	for i := range all {
+		all[i] = Partition{t.Name, int32(i)}
+	}
+	return all
+}
+
+const earliest, latest = -2, -1
+
+// ReadBounds returns the bounds of each partition.
+func ReadBounds(ctx context.Context, cl *kgo.Client, partitions []Partition) (map[Partition]Bounds, error) {
+	starts, err := listOffsets(ctx, cl, earliest, false, partitions)
 	if err != nil {
 		return nil, err
 	}
-	ends, err := listOffsets(ctx, cl, latest, partition, topics)
+	ends, err := listOffsets(ctx, cl, latest, false, partitions)
 	if err != nil {
 		return nil, err
 	}
-	bounds := map[string]Bounds{}
-	for _, topic := range topics {
-		bounds[topic] = Bounds{starts[topic], ends[topic]}
+	bounds := map[Partition]Bounds{}
+	for _, p := range partitions {
+		bounds[p] = Bounds{starts[p], ends[p]}
 	}
 	return bounds, nil
 }
 
-func listOffsets(ctx context.Context, cl *kgo.Client, which int64, partition int32, topics []string) (map[string]int64, error) {
+// StableEnds returns how far each partition can be read without waiting for a transaction.
+func StableEnds(ctx context.Context, cl *kgo.Client, partitions []Partition) (map[Partition]int64, error) {
+	return listOffsets(ctx, cl, latest, true, partitions)
+}
+
+func listOffsets(ctx context.Context, cl *kgo.Client, which int64, stable bool, partitions []Partition) (map[Partition]int64, error) {
 	req := kmsg.NewPtrListOffsetsRequest()
-	for _, topic := range topics {
-		p := kmsg.NewListOffsetsRequestTopicPartition()
-		p.Partition, p.Timestamp = partition, which
-		req.Topics = append(req.Topics, kmsg.ListOffsetsRequestTopic{Topic: topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{p}})
+	if stable {
+		req.IsolationLevel = 1
+	}
+	wanted := map[Partition]bool{}
+	topics := map[string][]kmsg.ListOffsetsRequestTopicPartition{}
+	for _, partition := range partitions {
+		if !wanted[partition] {
+			p := kmsg.NewListOffsetsRequestTopicPartition()
+			p.Partition, p.Timestamp = partition.Number, which
+			topics[partition.Topic], wanted[partition] = append(topics[partition.Topic], p), true
+		}
+	}
+	for topic, partitions := range topics {
+		req.Topics = append(req.Topics, kmsg.ListOffsetsRequestTopic{Topic: topic, Partitions: partitions})
 	}
 	resp, err := req.RequestWith(ctx, cl)
 	if err != nil {
-		return nil, Errorf("listing the offsets of topics %q: %w", topics, err)
+		return nil, Errorf("listing offsets: %w", err)
 	}
-	offsets := map[string]int64{}
+	offsets := map[Partition]int64{}
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
 			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
 				return nil, Errorf("listing the offsets of topic %q: %w", t.Topic, err)
 			}
-			offsets[t.Topic] = p.Offset
+			offsets[Partition{t.Topic, p.Partition}] = p.Offset
 		}
 	}
-	if len(offsets) != len(topics) {
-		return nil, Errorf("listing the offsets of topics %q: the answer left some out", topics)
+	if len(offsets) != len(wanted) {
+		return nil, Errorf("listing offsets: the answer left some partitions out")
 	}
 	return offsets, nil
 }

@@ -115,6 +115,22 @@ func Create(ctx context.Context, cl *kgo.Client, name string, partitions int32, 
 	return nil
 }
 
+// Configure changes some of a topic's settings, all at once.
+func Configure(ctx context.Context, cl *kgo.Client, name string, settings map[string]string) error {
+	var changes []kadm.AlterConfig
+	for key, value := range settings {
+		changes = append(changes, kadm.AlterConfig{Name: key, Value: &value})
+	}
+	resp, err := kadm.NewClient(cl).AlterTopicConfigs(ctx, changes, name)
+	for _, r := range resp {
+		err = cmp.Or(err, r.Err)
+	}
+	if err != nil {
+		return Errorf("setting %v on topic %q: %w", settings, name, err)
+	}
+	return nil
+}
+
 // Grow adds partitions to a topic, unless another instance just has.
 func Grow(ctx context.Context, cl *kgo.Client, name string, partitions int32) error {
 	resp, err := kadm.NewClient(cl).UpdatePartitions(ctx, int(partitions), name)

@@ -93,13 +93,14 @@ type field struct {
 
 // An aggregate is the step that keeps running fields for each key.
 type aggregate struct {
-	name   string
-	fields []field
+	name    string
+	fields  []field
+	options []stores.Option
 }
 
 func (a aggregate) setup(s *topology.Scope[string, message]) topology.Handler[string, message] {
 	cells := make([]cell, len(a.fields))
-	state := stores.NewValue(s.State, a.name, &cellCodec{a.fields, cells})
+	state := stores.NewValue(s.State, a.name, &cellCodec{a.fields, cells}, a.options...)
 	arguments := make([]evaluator, len(a.fields))
 	for i, f := range a.fields {
 		if f.function != fnCount {
@@ -155,6 +156,14 @@ type cellCodec struct {
 }
 
 func (*cellCodec) Format() string { return "aggregate-1" }
+
+func (c *cellCodec) Fields() map[string]string {
+	fields := map[string]string{}
+	for _, f := range c.fields {
+		fields[f.name] = functionNames[f.function]
+	}
+	return fields
+}
 
 func (c *cellCodec) Encode(dst []byte, cells *[]cell) ([]byte, error) {
 	for i, cell := range *cells {

@@ -7,7 +7,9 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
@@ -37,6 +39,9 @@ func parseDocument(data []byte) (*document, error) {
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	d := &document{lines: strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n")}
+	if i := slices.IndexFunc(d.lines, func(line string) bool { return !utf8.ValidString(line) }); i >= 0 {
+		return nil, fmt.Errorf("line %d: it is not UTF-8: save the file in that encoding", i+1)
+	}
 	for {
 		var next yaml.Node
 		err := decoder.Decode(&next)
@@ -46,7 +51,7 @@ func parseDocument(data []byte) (*document, error) {
 		case errors.Is(err, io.EOF):
 			return d, nil
 		case err != nil:
-			return nil, fmt.Errorf("%s (indent with spaces; if the line has an expression, %s)", strings.TrimPrefix(err.Error(), "yaml: "), quoteHint)
+			return nil, d.locate(err)
 		case next.Content[0].ShortTag() == "!!null":
 		case d.root != nil:
 			return nil, fmt.Errorf("line %d: a second YAML document begins; a pipeline is one", next.Line)
@@ -54,6 +59,36 @@ func parseDocument(data []byte) (*document, error) {
 			d.root = next.Content[0]
 		}
 	}
+}
+
+var syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
+
+// locate gives a syntax error its line. The parser names the line where the
+// enclosing block began, or none, so this finds the first at which the text cut
+// short fails in the same way.
+func (d *document) locate(err error) error {
+	const mostLines = 2000
+	parts := syntaxError.FindStringSubmatch(err.Error())
+	if parts == nil {
+		return err
+	}
+	line, _ := strconv.Atoi(parts[1])
+	line = max(line, 1)
+	for n := line; n <= len(d.lines) && len(d.lines) <= mostLines; n++ {
+		if err := yaml.Unmarshal([]byte(strings.Join(d.lines[:n], "\n")), new(yaml.Node)); err != nil && strings.HasSuffix(err.Error(), parts[2]) {
+			line = n
+			break
+		}
+	}
+	return fmt.Errorf("line %d: %s (indent with spaces, in line with the others; if it has an expression, %s)", line, parts[2], quoteHint)
+}
+
+// commentHint explains an expression that YAML may have cut short.
+func commentHint(n *yaml.Node) string {
+	if n.LineComment == "" {
+		return ""
+	}
+	return "; YAML takes the rest of the line from # for a comment, so if it is not one, " + quoteHint
 }
 
 func (d *document) refuse(n *yaml.Node, format string, args ...any) {

@@ -3,7 +3,6 @@ package pipeline
 import (
 	"errors"
 	"fmt"
-	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -17,7 +16,6 @@ import (
 	"github.com/expr-lang/expr/optimizer"
 	"github.com/expr-lang/expr/parser"
 	"github.com/expr-lang/expr/vm"
-	"github.com/expr-lang/expr/vm/runtime"
 	"github.com/tidwall/gjson"
 )
 
@@ -29,6 +27,8 @@ type evaluator func(*record) (datum, error)
 type expression struct {
 	source   string
 	bindings []binding
+	// canonical is the same whatever the spacing and quotes.
+	canonical string
 	// typ is the result's type where that is known before any record is.
 	typ reflect.Kind
 }
@@ -77,8 +77,8 @@ func (e *expression) compile() (evaluator, error) {
 			return d.native(), err
 		}),
 	}
-	for operator, op := range exactOperators {
-		options = append(options, expr.Function(operator, op.apply))
+	for name, function := range exactFunctions {
+		options = append(options, expr.Function(exactName(name), function))
 	}
 	for _, option := range options {
 		option(c.config)
@@ -89,7 +89,7 @@ func (e *expression) compile() (evaluator, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.source = tree.Source
+	c.source, e.canonical = tree.Source, tree.Node.String()
 	finder := &pathFinder{bindings: e.bindings}
 	ast.Walk(&tree.Node, finder)
 	if finder.err != nil {
@@ -180,7 +180,7 @@ func (c *compilation) program(node ast.Node) (evaluator, error) {
 		c.typ = typ.Kind()
 	}
 	// The first check saw the operators as they were written, for better errors.
-	ast.Walk(&tree.Node, exactArithmetic{})
+	ast.Walk(&tree.Node, exactness{})
 	if _, err := checker.Check(tree, c.config); err != nil {
 		return nil, err
 	}
@@ -201,41 +201,4 @@ func (c *compilation) program(node ast.Node) (evaluator, error) {
 		}
 		return fromNative(result)
 	}, nil
-}
-
-// exactArithmetic replaces the operators that would wrap around on overflow.
-type exactArithmetic struct{}
-
-func (exactArithmetic) Visit(node *ast.Node) {
-	if n, ok := (*node).(*ast.BinaryNode); ok {
-		if _, wraps := exactOperators[n.Operator]; wraps {
-			ast.Patch(node, call(n.Operator, n.Left, n.Right))
-		}
-	}
-}
-
-type exactOperator struct {
-	whole func(a, b int64) (result int64, ok bool)
-	other func(a, b any) any
-}
-
-var exactOperators = map[string]exactOperator{
-	"+": {addExact, runtime.Add},
-	"-": {func(a, b int64) (int64, bool) { return a - b, (a-b < a) == (b > 0) }, runtime.Subtract},
-	"*": {func(a, b int64) (int64, bool) {
-		return a * b, a == 0 || a*b/a == b && (a != -1 || b != math.MinInt64)
-	}, runtime.Multiply},
-}
-
-func (op exactOperator) apply(args ...any) (any, error) {
-	a, aWhole := args[0].(int)
-	b, bWhole := args[1].(int)
-	if !aWhole || !bWhole {
-		return op.other(args[0], args[1]), nil
-	}
-	result, ok := op.whole(int64(a), int64(b))
-	if !ok {
-		return nil, errOverflow
-	}
-	return int(result), nil
 }

@@ -44,16 +44,20 @@ func (f *pathFinder) Visit(node *ast.Node) {
 		}
 	case *ast.IdentifierNode:
 		if f.known(n.Value) {
-			ast.Patch(node, call(readFunction, &ast.IntegerNode{Value: len(f.paths)}))
-			f.paths = append(f.paths, path{n.Value})
+			f.patch(node, path{n.Value})
 		}
 	case *ast.MemberNode:
 		index, isPath := pathIndex(n.Node)
 		if field, ok := n.Property.(*ast.StringNode); ok && isPath && field.Value != "" && !n.Optional && !n.Method {
-			f.paths[index] = append(f.paths[index], field.Value)
-			*node = n.Node
+			// The parser shares nodes, as in 0 < value.n < 9, so the shorter path must stay as it is.
+			f.patch(node, append(slices.Clone(f.paths[index]), field.Value))
 		}
 	}
+}
+
+func (f *pathFinder) patch(node *ast.Node, p path) {
+	ast.Patch(node, call(readFunction, &ast.IntegerNode{Value: len(f.paths)}))
+	f.paths = append(f.paths, p)
 }
 
 func call(function string, arguments ...ast.Node) *ast.CallNode {

@@ -7,13 +7,9 @@ import (
 	"io"
 	"os"
 	"reflect"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/caarlos0/env/v11"
-	"github.com/expr-lang/expr/ast"
-	"github.com/expr-lang/expr/parser"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/weir/weir/topology"
@@ -68,10 +64,7 @@ func Compile(origin string, data []byte) (*topology.Topology, error) {
 	top := r.settings(doc.root, "the pipeline", []string{"source", "sink"}, "steps")
 
 	source := r.settings(top["source"], "source", []string{"topic"}, "time")
-	var options []topology.SourceOption[string, message]
-	if e, ok := r.expression(source["time"], "time"); ok {
-		options = append(options, topology.TimeFrom(eventTime(e)))
-	}
+	clock, timed := r.expression(source["time"], "time")
 	input := r.topic(source["topic"])
 	steps := r.steps(top["steps"])
 	sink := r.settings(top["sink"], "sink", []string{"topic"})
@@ -84,7 +77,11 @@ func Compile(origin string, data []byte) (*topology.Topology, error) {
 	}
 
 	t := topology.New("")
-	stream := topology.Source(t, topology.NewTopic(input, keyCodec{}, messageCodec{}), options...)
+	in := topology.NewTopic(input, keyCodec{}, messageCodec{})
+	if timed {
+		in = in.TimeFrom(eventTime(clock))
+	}
+	stream := topology.Source(t, in)
 	for _, s := range steps {
 		stream = topology.Process(stream, s.name, s.setup)
 	}
@@ -96,6 +93,7 @@ func Compile(origin string, data []byte) (*topology.Topology, error) {
 type reader struct {
 	*document
 	bindings []binding // of the aggregates so far
+	states   []string
 }
 
 func (r *reader) topic(n *yaml.Node) string {
@@ -113,7 +111,7 @@ func (r *reader) expression(n *yaml.Node, what string) (expression, bool) {
 	}
 	e, err := newExpression(source, r.bindings)
 	if err != nil {
-		r.refuse(n, "%s: %v", what, err)
+		r.refuse(n, "%s: %v%s", what, err, commentHint(n))
 	}
 	return e, err == nil
 }
@@ -147,91 +145,12 @@ func (r *reader) steps(n *yaml.Node) []step {
 			s.setup = evaluating(e, mapping)
 		case "aggregate":
 			s.setup = r.aggregate(body).setup
+		case "dedupe":
+			s.setup = r.dedupe(body).setup
 		default:
-			r.refuse(pairs[0].key, "there is no step %q; the steps are filter, map and aggregate", pairs[0].key.Value)
+			r.refuse(pairs[0].key, "there is no step %q; the steps are filter, map, aggregate and dedupe", pairs[0].key.Value)
 		}
 		steps = append(steps, s)
 	}
 	return steps
-}
-
-var aggregateName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]{0,99}$`)
-
-func (r *reader) aggregate(n *yaml.Node) aggregate {
-	settings := r.settings(n, "aggregate", []string{"name", "fields"}, "only_changed")
-	name, ok := r.text(settings["name"], "name")
-	switch {
-	case !ok:
-	case !aggregateName.MatchString(name):
-		r.refuse(settings["name"], "expressions use the name %q, so it must be up to 100 ASCII letters, digits and '_', starting with a letter", name)
-	case (&pathFinder{bindings: r.bindings}).known(name) || !isIdentifier(name):
-		r.refuse(settings["name"], "the name %q is taken: choose another", name)
-	}
-
-	a, b := aggregate{name: name}, binding{name: name}
-	pairs := r.pairs(settings["fields"], "fields")
-	if len(pairs) > maxFields {
-		r.refuse(settings["fields"], "an aggregate may have %d fields at most", maxFields)
-		pairs = nil
-	}
-	for _, p := range pairs {
-		a.fields, b.fields = append(a.fields, r.field(p)), append(b.fields, p.key.Value)
-	}
-	watched := list(settings["only_changed"])
-	if n := settings["only_changed"]; n != nil && len(watched) == 0 {
-		r.refuse(n, "only_changed must name at least one field")
-	}
-	for _, item := range watched {
-		field, ok := r.text(item, "only_changed")
-		if i := slices.Index(b.fields, field); i >= 0 {
-			a.fields[i].watched = true
-		} else if ok {
-			r.refuse(item, "only_changed takes a field or a [list, of, fields], and %q is not one of %s", field, strings.Join(b.fields, ", "))
-		}
-	}
-	r.bindings = append(r.bindings, b)
-	return a
-}
-
-// isIdentifier is false for the words that expr keeps for itself.
-func isIdentifier(name string) bool {
-	tree, err := parser.Parse(name)
-	if err != nil {
-		return false
-	}
-	_, ok := tree.Node.(*ast.IdentifierNode)
-	return ok
-}
-
-var functionCall = regexp.MustCompile(`(?s)^(\w+)\s*\(\s*(.*?)\s*\)$`)
-
-func (r *reader) field(p pair) field {
-	f, what := field{name: p.key.Value}, fmt.Sprintf("field %q", p.key.Value)
-	if f.name == "" || len(f.name) > 255 {
-		r.refuse(p.key, "a field's name takes 1 to 255 bytes")
-	}
-	source, ok := r.text(p.value, what)
-	if !ok {
-		return f
-	}
-	index, parts := -1, functionCall.FindStringSubmatch(source)
-	if parts != nil {
-		index = slices.Index(functionNames, strings.ToLower(parts[1]))
-	}
-	var err error
-	switch f.function = function(index); {
-	case index < 0:
-		r.refuse(p.value, "%s must be one call of %s, as in sum(value.n)", what, strings.Join(functionNames, ", "))
-	case f.function == fnCount:
-		if parts[2] != "" && parts[2] != "*" {
-			r.refuse(p.value, "%s: count takes no argument; to count some records, write 'sum(condition ? 1 : 0)'", what)
-		}
-	case parts[2] == "":
-		r.refuse(p.value, "%s: %s needs an argument, as in %[2]s(value.n)", what, parts[1])
-	default:
-		if f.argument, err = newExpression(parts[2], r.bindings); err != nil {
-			r.refuse(p.value, "%s: in the argument %q: %v", what, parts[2], err)
-		}
-	}
-	return f
 }

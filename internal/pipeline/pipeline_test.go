@@ -2,88 +2,72 @@ package pipeline
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/weir/weir/stores"
-	"github.com/weir/weir/stores/memory"
+	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/task"
 	"github.com/weir/weir/topology"
+	"github.com/weir/weir/topology/topologytest"
 )
 
-// A job is one pipeline over state that can outlive it.
+// A job is a series of pipelines deployed on the same state.
 type job struct {
-	t       *testing.T
-	backend stores.Backend
+	t      *testing.T
+	driver *topologytest.Driver
 }
 
-func newJob(t *testing.T) job { return job{t, memory.NewBudget(1 << 30).Open()} }
+func newJob(t *testing.T) *job { return &job{t: t} }
 
 func withSteps(steps string) string {
 	return "source: {topic: in}\nsink: {topic: out}\nsteps:\n" + steps
 }
 
-// run gives, for each value under the key "k", its output, "-" if there is none,
-// or its error.
-func (j job) run(yaml string, values ...string) []string {
-	j.t.Helper()
-	must := func(err error) {
-		j.t.Helper()
-		if err != nil {
-			j.t.Fatal(err)
-		}
-	}
+func compile(t *testing.T, yaml string) *topology.Topology {
+	t.Helper()
 	compiled, err := Compile("test", []byte(yaml))
-	must(err)
-	groups, err := compiled.Groups()
-	must(err)
-	store, err := stores.Open(j.backend)
-	must(err)
-	results := make([]string, len(values))
-	var result *string
-	inputs, err := groups[0].Bind(store, func(string) topology.Raw {
-		return func(_, value []byte, _ time.Time, _ []topology.Header) error {
-			if *result = string(value); value == nil {
-				*result = "tombstone"
-			}
-			return nil
-		}
-	})
-	must(err)
-	for i, value := range values {
-		result, results[i] = &results[i], "-"
-		data := []byte(value)
-		if value == "tombstone" {
-			data = nil
-		}
-		headers := []topology.Header{{Key: "h", Value: []byte("old")}, {Key: "h", Value: []byte("new")}}
-		rejected, fault := store.Run([]byte("k"), 0, func() error { return inputs[0]([]byte("k"), data, time.UnixMilli(1234), headers) })
-		if fault != nil {
-			return append(results[:i], "fault: "+fault.Error())
-		}
-		if rejected != nil {
-			*result = "error: " + rejected.Error()
-		}
-		clear(data) // nothing may still refer to it
+	if err != nil {
+		t.Fatal(err)
 	}
-	store.Seal(func(int, []byte, []byte) {})
-	must(store.Save([]byte("mark")))
-	return results
+	return compiled
+}
+
+// send gives, for a value under the key "k", its output, "-" if there is none, or
+// its error.
+func (j *job) send(value string) string {
+	data := []byte(value)
+	if value == "tombstone" {
+		data = nil
+	}
+	j.driver.SendRaw("in", []byte("k"), data, time.UnixMilli(1234), []topology.Header{{Key: "h", Value: []byte("old")}, {Key: "h", Value: []byte("new")}})
+	for _, letter := range j.driver.DeadLetters() {
+		return "error: " + letter.Cause
+	}
+	for _, output := range topologytest.Values(j.driver, topology.NewTopic("out", codec.String, codec.Bytes)) {
+		if output == nil {
+			return "tombstone"
+		}
+		return string(output)
+	}
+	return "-"
 }
 
 // expect takes pairs of a value and its result. An error need only contain the text given.
-func (j job) expect(yaml string, pairs ...string) {
+func (j *job) expect(yaml string, pairs ...string) {
 	j.t.Helper()
-	var values []string
-	for i := 0; i < len(pairs); i += 2 {
-		values = append(values, pairs[i])
+	if j.driver == nil {
+		j.driver = topologytest.New(j.t, compile(j.t, yaml), topologytest.StartAt(time.UnixMilli(1767225600000)))
+	} else {
+		j.driver.Deploy(compile(j.t, yaml))
 	}
-	for i, got := range j.run(yaml, values...) {
-		kind, want, failed := strings.Cut(pairs[2*i+1], ": ")
-		if failed = failed && (kind == "error" || kind == "fault"); failed && (!strings.HasPrefix(got, kind) || !strings.Contains(got, want)) || !failed && got != pairs[2*i+1] {
-			j.t.Errorf("%s\non %.100s\n got %.200s\nwant %s", yaml, values[i], got, pairs[2*i+1])
+	for pair := range slices.Chunk(pairs, 2) {
+		got := j.send(pair[0])
+		if part, failed := strings.CutPrefix(pair[1], "error: "); got != pair[1] && (!failed || !strings.HasPrefix(got, "error: ") || !strings.Contains(got, part)) {
+			j.t.Errorf("%s\non %.100s\n got %.200s\nwant %s", yaml, pair[0], got, pair[1])
 		}
 	}
 }
@@ -94,25 +78,32 @@ func TestExpressions(t *testing.T) {
 		`value`: strings.TrimSpace(value),
 		`{"z": value.n, a: {"f": value.f}, "missing": value.nope}`: `{"z":9007199254740993,"a":{"f":1.10},"missing":null}`,
 		`[value.big, value.n + 2, value.n * -1, 7 / 2, 7 % 2]`:     `[123456789012345678901,9007199254740995,-9007199254740993,3.5,1]`,
-		`value.f * 2`:                       `2.2`,
-		`upper(value.s) + key`:              `"É\"k"`,
-		`value.o["a.b"][1].x`:               `2`,
-		`value.o["a.b"]`:                    `[1,{"x":2}]`,
-		`value.nope?.x ?? "default"`:        `"default"`,
-		`value.o.no != nil && value.o.no.x`: `false`,
-		`value.t ? headers.h : headers.x`:   `"new"`,
-		`[headers, headers.x, time]`:        `[{"h":"new"},null,1234]`,
-		`{(key): len(value)}`:               `{"k":6}`,
-		`let twice = 2 * time; twice - 1`:   `2467`,
-		`sum(map(1..3, # * time))`:          `7404`,
-		`value.nope`:                        `null`,
-		`value.nope.x`:                      `error: map at line 4: value.nope is null or missing, so it has no field "x"`,
-		`value.n * value.n`:                 `error: does not fit in a 64-bit integer`,
-		`9223372036854775807 + time`:        `error: does not fit`,
-		`-9223372036854775807 - time`:       `error: does not fit`,
-		`value.big + 1`:                     `error: invalid operation`,
-		`time / 0`:                          `error: not a finite number`,
-		`map(1..time * time, # + 1)`:        `error: memory budget`,
+		`value.f * 2`:                                               `2.2`,
+		`upper(value.s) + key`:                                      `"É\"k"`,
+		`value.o["a.b"][1].x`:                                       `2`,
+		`value.o["a.b"]`:                                            `[1,{"x":2}]`,
+		`value.nope?.x ?? "default"`:                                `"default"`,
+		`value.o.no != nil && value.o.no.x`:                         `false`,
+		`value.t ? headers.h : headers.x`:                           `"new"`,
+		`[headers, headers.x, time]`:                                `[{"h":"new"},null,1234]`,
+		`{(key): len(value)}`:                                       `{"k":6}`,
+		`let twice = 2 * time; twice - 1`:                           `2467`,
+		`sum(map(1..3, # * time))`:                                  `7404`,
+		`value.nope`:                                                `null`,
+		`[0 < time < 2000, 0 < value.f < 2, value.t ?: 3]`:          `[true,true,true]`,
+		`[keys(value.o), values({b: 1, a: time}), toPairs({b: 1})]`: `[["a.b","no"],[1234,1],[["b",1]]]`,
+		`[round(value.n), round(value.f), -value.f, abs(-2), int("7"), sum([]), sum([1, 2], # * 0.5)]`: `[9007199254740993,1,-1.1,2,7,0,1.5]`,
+		`sum([9223372036854775807, 1])`: `error: does not fit`,
+		`-(-9223372036854775807 - 1)`:   `error: does not fit`,
+		`abs(-9223372036854775807 - 1)`: `error: does not fit`,
+		`int(1e30)`:                     `error: does not fit`,
+		`value.nope.x`:                  `error: map at line 4: value.nope is null or missing, so it has no field "x"`,
+		`value.n * value.n`:             `error: does not fit in a 64-bit integer`,
+		`9223372036854775807 + time`:    `error: does not fit`,
+		`-9223372036854775807 - time`:   `error: does not fit`,
+		`value.big + 1`:                 `error: invalid operation`,
+		`time / 0`:                      `error: not a finite number`,
+		`map(1..time * time, # + 1)`:    `error: memory budget`,
 	} {
 		newJob(t).expect(withSteps("- map: '"+source+"'"), value, want)
 	}
@@ -187,7 +178,49 @@ func TestAggregateSurvivesChangedFields(t *testing.T) {
 	j := newJob(t)
 	j.expect(aggregating("fields: {n: count(), gone: last(value), sum: sum(value)}"), `5`, `{"n":1,"gone":5,"sum":5}`)
 	j.expect(aggregating("fields: {sum: sum(value), new: min(value), n: count()}"), `7`, `{"sum":12,"new":7,"n":2}`)
-	j.expect(aggregating("fields: {sum: max(value)}"), `1`, `fault: field "sum" was sum and is now max`)
+}
+
+func TestChangedMeaningIsRefusedAtStart(t *testing.T) {
+	for want, deployments := range map[string][]string{
+		`its field "x" as sum, but the job declares max`: {aggregating("fields: {x: sum(value)}"), aggregating("fields: {y: count()}"), aggregating("fields: {x: max(value)}")},
+		`"JSON of value.a to string"`:                    {withSteps("- dedupe: {name: d, by: value.a}"), withSteps(`- dedupe: {name: d, by: ' value["a"] '}`), withSteps("- dedupe: {name: d, by: value.b}")},
+	} {
+		position, _ := task.ParsePosition(nil)
+		for i, yaml := range deployments {
+			groups, err := compile(t, yaml).Groups()
+			if err == nil {
+				_, err = position.TakeOver(groups[0], nil, 0)
+			}
+			if (err != nil) != (i == 2) || err != nil && !strings.Contains(err.Error(), want) {
+				t.Errorf("%s\ngot %v", yaml, err)
+			}
+		}
+	}
+}
+
+func TestAggregateExpires(t *testing.T) {
+	j, yaml := newJob(t), aggregating("ttl: 1D 12h, fields: {n: count()}")
+	j.expect(yaml, `1`, `{"n":1}`)
+	j.driver.Advance(36*time.Hour - time.Millisecond)
+	j.expect(yaml, `1`, `{"n":2}`)
+	j.driver.Advance(36 * time.Hour)
+	j.expect(yaml, `1`, `{"n":1}`)
+}
+
+func TestDedupe(t *testing.T) {
+	newJob(t).expect(withSteps("- dedupe: {name: seen}"), `1`, `1`, `2`, `-`)
+
+	j, yaml := newJob(t), withSteps("- dedupe: {name: seen, by: value.id, ttl: 1h}\n- map: value.id")
+	j.expect(yaml,
+		`{"id":1}`, `1`, `{"id":1.0}`, `-`, `{"id":"1"}`, `"1"`, `{"id":"\u0031"}`, `-`,
+		`{"id":9007199254740992}`, `9007199254740992`, `{"id":9007199254740993}`, `9007199254740993`,
+		`{"id":{"a":1,"b":2}}`, `{"a":1,"b":2}`, `{"id":{ "b":2, "a":1 }}`, `-`,
+		`{}`, `error: by: it is null or missing`)
+	// A repeat does not make the first last longer.
+	j.driver.Advance(59 * time.Minute)
+	j.expect(yaml, `{"id":1}`, `-`)
+	j.driver.Advance(time.Minute)
+	j.expect(yaml, `{"id":1}`, `1`)
 }
 
 func TestSourceTime(t *testing.T) {
@@ -226,6 +259,15 @@ func TestMistakesNameTheirLine(t *testing.T) {
 
 		withSteps("- window: 5"):                                      `line 4: there is no step "window"`,
 		withSteps("- filter: true\n  map: value"):                     "line 5: a step has one name",
+		withSteps("  - map: value\n  - map: value\n - map: value"):    "line 6: did not find expected",
+		withSteps("- map: value\n- filter: \"a\" == key"):             "line 5: did not find expected",
+		withSteps("- map: value\n- map: *nowhere"):                    "line 5: unknown anchor",
+		withSteps("# caf\xe9"):                                        "line 4: it is not UTF-8",
+		withSteps("- map: map(value, # * 2)"):                         "for a comment",
+		aggregating("fields: {n: sum(value.a) / count()}"):            `line 4: field "n" must be one call`,
+		aggregating("ttl: 1M, fields: {n: count()}"):                  `line 4: ttl: "1M" is not`,
+		aggregating("ttl: 60, fields: {n: count()}"):                  `line 4: ttl: "60" is not`,
+		withSteps("- dedupe: {name: a}\n- dedupe: {name: a}"):         `line 5: the name "a" is taken`,
 		withSteps("- filter:"):                                        "line 4: filter is empty",
 		withSteps("- filter: value.n >"):                              "line 4: filter: unexpected token",
 		withSteps("- filter: valeu.n > 1"):                            "line 4: filter: unknown name valeu; this step sees key, value",
@@ -247,7 +289,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		aggregating("fields: {n: count()}, tll: 1h"):                  `line 4: aggregate has no setting "tll"`,
 		aggregating("fields: {n: count()}, only_changed: m"):          `"m" is not one of n`,
 		withSteps("- aggregate: {name: value, fields: {n: count()}}"): `line 4: the name "value" is taken`,
-		withSteps("- aggregate: {name: a-b, fields: {n: count()}}"):   `line 4: expressions use the name "a-b"`,
+		withSteps("- aggregate: {name: a-b, fields: {n: count()}}"):   `line 4: expressions may use the name "a-b"`,
 	} {
 		if _, err := Compile("file", []byte(yaml)); err == nil || !strings.HasPrefix(err.Error(), "file: ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.200s\n got %v\nwant %s", yaml, err, want)
@@ -274,19 +316,19 @@ func FuzzCompile(f *testing.F) {
 
 func FuzzCells(f *testing.F) {
 	fields := []field{{name: "a", function: fnLast}, {name: "b", function: fnLast}}
-	codec := &cellCodec{fields, make([]cell, 2)}
+	c := &cellCodec{fields, make([]cell, 2)}
 	for _, cells := range [][]cell{{{1, intDatum(-5)}, {300, textDatum("")}}, {{2, floatDatum(0.5)}, {1, jsonDatum("[1]")}}} {
-		data, _ := codec.Encode(nil, &cells)
+		data, _ := c.Encode(nil, &cells)
 		f.Add(data)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var cells []cell
-		if codec.Decode(data, &cells) != nil {
+		if c.Decode(data, &cells) != nil {
 			return
 		}
 		first := fmt.Sprint(cells)
-		data, _ = codec.Encode(nil, &cells)
-		if err := codec.Decode(data, &cells); err != nil || fmt.Sprint(cells) != first {
+		data, _ = c.Encode(nil, &cells)
+		if err := c.Decode(data, &cells); err != nil || fmt.Sprint(cells) != first {
 			t.Errorf("%s came back as %v, %v", first, cells, err)
 		}
 	})

@@ -4,9 +4,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+	"time"
 
 	"github.com/weir/weir/stores"
+	"github.com/weir/weir/topology"
 )
 
 const positionVersion = 1
@@ -16,10 +19,17 @@ var positionKey = []byte("position")
 
 // A Position is a task's own state, committed with each of its epochs. It says
 // where the task resumes, and what must still be true for its state to be whole.
+// Its times are in milliseconds.
 type Position struct {
-	Version int                       `json:"version"`
-	Sources map[string]SourcePosition `json:"sources"`
-	States  map[string]StatePosition  `json:"states"`
+	Version int                        `json:"version"`
+	Sources map[string]*SourcePosition `json:"sources"`
+	States  map[string]*StatePosition  `json:"states"`
+	// Every event-time timer that was due at Watermark has fired. If NextWatermark
+	// is later, those due then are in the middle of firing.
+	Watermark     int64 `json:"watermark"`
+	NextWatermark int64 `json:"next_watermark"`
+	// Sequence is the number of the last element added to any list.
+	Sequence uint64 `json:"sequence,omitempty"`
 }
 
 // A SourcePosition is how far a task has read one topic.
@@ -27,43 +37,115 @@ type SourcePosition struct {
 	TopicID    string `json:"topic_id"`
 	Partitions int32  `json:"partitions"`
 	Offset     int64  `json:"offset"`
+	Watermark  int64  `json:"watermark"`
+	// ActiveAt is when the task last had a record from it, or first opened.
+	ActiveAt int64 `json:"active_at"`
 }
 
 // A StatePosition describes one state and its changelog.
 type StatePosition struct {
-	Kind    string `json:"kind"`
-	Format  string `json:"format"`
-	TopicID string `json:"topic_id"`
+	Kind   stores.Kind `json:"kind"`
+	Format string      `json:"format"`
+	// Fields has every field that an entry may have, even one that the job has dropped.
+	Fields  map[string]string `json:"fields,omitempty"`
+	TopicID string            `json:"topic_id"`
 	// End is an offset that the changelog had reached before this epoch.
 	End int64 `json:"end"`
+	TTL int64 `json:"ttl,omitempty"`
+	stores.Expiry
+	Broadcast *BroadcastPosition `json:"broadcast,omitempty"`
+}
+
+// A BroadcastPosition is how far a broadcast state has read its topic.
+type BroadcastPosition struct {
+	Topic   string `json:"topic"`
+	TopicID string `json:"topic_id"`
+	// Offsets has one for each partition.
+	Offsets []int64 `json:"offsets"`
 }
 
 // ParsePosition reads a position record's value. Nil gives the position of a
 // task that has never committed.
 func ParsePosition(data []byte) (Position, error) {
-	p := Position{positionVersion, map[string]SourcePosition{}, map[string]StatePosition{}}
+	p := Position{
+		Version: positionVersion, Sources: map[string]*SourcePosition{}, States: map[string]*StatePosition{},
+		Watermark: math.MinInt64, NextWatermark: math.MinInt64,
+	}
 	if data == nil {
 		return p, nil
 	}
 	p.Version = 0
-	if err := json.Unmarshal(data, &p); err != nil || p.Version != positionVersion || p.Sources == nil || p.States == nil {
+	if err := json.Unmarshal(data, &p); err != nil || p.Version != positionVersion || p.Sources == nil || p.States == nil ||
+		slices.Contains(slices.Collect(maps.Values(p.Sources)), nil) || slices.Contains(slices.Collect(maps.Values(p.States)), nil) {
 		return p, fmt.Errorf("the position is not in format version %d: it was written by a later release, or by another program", positionVersion)
 	}
 	return p, nil
 }
 
-// CheckStates reports why a job that declares these states cannot take over.
-func (p Position) CheckStates(declared []stores.Declaration) error {
-	const remedy = "deploy the job with that state as it was, or start afresh under a new WEIR_APP_ID"
+// A MissingStateError names a stored state that a job does not declare.
+type MissingStateError string
+
+func (e MissingStateError) Error() string {
+	return fmt.Sprintf("state %q is stored, but the job does not declare it on this source: put it back or, to lose it, set WEIR_DROP_STATES=%[1]s", string(e))
+}
+
+// TakeOver makes p the position of a job that declares g and has dropped the named
+// states, or reports why that job cannot have the task. What it adds has no topic
+// IDs, and offsets of zero.
+//
+// It returns whether p has changed in a way that must be committed even if no
+// record comes. A later restore could not otherwise tell that input had been lost
+// meanwhile, or would go by a TTL that no longer held.
+func (p *Position) TakeOver(g *topology.Group, dropped []string, now int64) (changed bool, err error) {
 	for _, name := range slices.Sorted(maps.Keys(p.States)) {
-		i := slices.IndexFunc(declared, func(d stores.Declaration) bool { return d.Name == name })
-		if i < 0 {
-			return fmt.Errorf("state %q is stored, but the job no longer declares it on this source: %s", name, remedy)
-		}
-		if was, is := p.States[name], declared[i]; was.Kind != is.Kind || was.Format != is.Format {
-			return fmt.Errorf("state %q is stored as a %s in format %s, but the job declares a %s in format %s: %s",
-				name, was.Kind, was.Format, is.Kind, is.Format, remedy)
+		if slices.Contains(dropped, name) {
+			delete(p.States, name)
+			changed = true
+		} else if !slices.ContainsFunc(g.States, func(d stores.Declaration) bool { return d.Name == name }) {
+			return false, MissingStateError(name)
 		}
 	}
-	return nil
+	const remedy = "put it back or, to start it afresh, rename it and add the old name to WEIR_DROP_STATES"
+	for _, d := range g.States {
+		s := p.States[d.Name]
+		if s == nil {
+			s = &StatePosition{Kind: d.Kind, Format: d.Format}
+			p.States[d.Name], changed = s, true
+		}
+		if s.Kind != d.Kind || s.Format != d.Format {
+			return false, fmt.Errorf("state %q is stored as kind %s in format %q, but the job declares kind %s in format %q: %s", d.Name, s.Kind, s.Format, d.Kind, d.Format, remedy)
+		}
+		for _, field := range slices.Sorted(maps.Keys(d.Fields)) {
+			was, known := s.Fields[field]
+			if known && was != d.Fields[field] {
+				return false, fmt.Errorf("state %q has stored its field %q as %s, but the job declares %s: put it back, or give the new field a new name", d.Name, field, was, d.Fields[field])
+			}
+			if !known {
+				if s.Fields == nil {
+					s.Fields = map[string]string{}
+				}
+				s.Fields[field], changed = d.Fields[field], true
+			}
+		}
+		// The old TTL held until now, and the broker may have acted on it.
+		s.Expiry = s.At(now, time.Duration(s.TTL)*time.Millisecond).At(now, d.TTL)
+		changed = changed || s.TTL != d.TTL.Milliseconds()
+		s.TTL = d.TTL.Milliseconds()
+	}
+	for _, b := range g.Broadcasts {
+		s := p.States[b.State]
+		if s.Broadcast == nil {
+			s.Broadcast = &BroadcastPosition{Topic: b.Topic}
+		}
+		if s.Broadcast.Topic != b.Topic {
+			return false, fmt.Errorf("state %q was built from topic %q, but the job now builds it from %q: %s", b.State, s.Broadcast.Topic, b.Topic, remedy)
+		}
+	}
+	for _, topic := range g.Sources {
+		if p.Sources[topic] == nil {
+			p.Sources[topic] = &SourcePosition{Watermark: math.MinInt64, ActiveAt: now}
+			changed = true
+		}
+	}
+	return changed, nil
 }

@@ -5,7 +5,8 @@ package task
 
 import (
 	"bytes"
-	"encoding/json"
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,22 +29,26 @@ type Config struct {
 	Sinks []Topic
 	// DeadLetters is nil if a failed record is to stop the task.
 	DeadLetters *Topic
+	// ManualWatermark leaves the watermark to AdvanceWatermark alone.
+	ManualWatermark bool
 }
 
-// A Task is used by one goroutine at a time. After an error other than a
-// [*RecordError] it must be dropped, with its store.
+// A Task is used by one goroutine at a time, except that Committed may be called
+// while it processes. After an error other than a [*RecordError] it must be
+// dropped, with its store. All times are in milliseconds.
 type Task struct {
 	Config
 	store  *stores.Store
-	inputs []topology.Raw
+	job    *topology.Instance
 	topics []Topic // the logs, the sinks, and then the dead-letter topic
+	opened int     // operators
 
 	position   Position
-	offsets    []int64
-	partitions int    // if keys must be where murmur2 puts them; else 0
-	epoch      *Epoch // nil until the task has consumed something
+	sources    []*SourcePosition // the position's, in the group's order
+	partitions int               // if keys must be where murmur2 puts them; else 0
+	epoch      *Epoch            // nil until there is something to commit
+	clocks
 
-	now         int64
 	firstOutput int // of the current record, in the epoch
 	outputBytes int
 	keys        [][]byte
@@ -57,7 +62,7 @@ func New(config Config, store *stores.Store) (*Task, error) {
 		t.topics = append(t.topics, *config.DeadLetters)
 	}
 	var err error
-	if t.inputs, err = config.Group.Bind(store, t.sink); err != nil {
+	if t.job, err = config.Group.Bind(store, config.Partition, t.sink); err != nil {
 		return nil, err
 	}
 	for i := range config.Group.States {
@@ -66,14 +71,53 @@ func New(config Config, store *stores.Store) (*Task, error) {
 	return t, nil
 }
 
-// Resume sets the position, which covers all the group's sources and states.
-func (t *Task) Resume(position Position) {
+// Resume starts the task from position, after [Position.TakeOver], whose result is
+// changed. It runs the operators' open hooks.
+func (t *Task) Resume(position Position, changed bool, now int64) error {
 	t.position = position
 	for _, topic := range t.Group.Sources {
-		t.offsets = append(t.offsets, position.Sources[topic].Offset)
+		t.sources = append(t.sources, position.Sources[topic])
 	}
-	if len(t.Group.Sources) > 1 && len(t.Group.States) > 0 {
-		t.partitions = int(position.Sources[t.Group.Name()].Partitions)
+	if len(t.sources) > 1 && len(t.Group.States) > 0 {
+		t.partitions = int(t.sources[0].Partitions)
+	}
+	t.store.Sequence = position.Sequence
+	for i, d := range t.Group.States {
+		t.store.SetExpiry(i, position.States[d.Name].Expiry)
+	}
+	t.startClocks(now)
+
+	for _, operator := range t.job.Operators {
+		for _, open := range operator.Open {
+			if rejected, fault := t.store.Run(nil, open); rejected != nil || fault != nil {
+				return fmt.Errorf("opening: %w", cmp.Or(fault, rejected))
+			}
+		}
+		t.opened++
+	}
+	if changed || t.store.Pending() > 0 {
+		t.begin()
+	}
+	return nil
+}
+
+// Close runs the close hooks of the operators that were opened, and returns their
+// panics.
+func (t *Task) Close() error {
+	var errs []error
+	for _, operator := range slices.Backward(t.job.Operators[:t.opened]) {
+		for _, release := range slices.Backward(operator.Close) {
+			errs = append(errs, t.store.Aside(release))
+		}
+	}
+	t.opened = 0
+	return errors.Join(errs...)
+}
+
+// begin opens an epoch, unless one is open.
+func (t *Task) begin() {
+	if t.epoch == nil {
+		t.epoch = epochs.Get().(*Epoch)
 	}
 }
 
@@ -82,10 +126,7 @@ func (t *Task) sink(name string) topology.Raw {
 	topic := &t.topics[index]
 	return func(key, value []byte, at time.Time, headers []topology.Header) error {
 		size, ms := messageSize(key, value, headers), at.UnixMilli()
-		if at.IsZero() {
-			ms = t.now
-		}
-		if err := topic.check(key, size, ms, t.now); err != nil {
+		if err := topic.check(key, size, ms, t.job.Now); err != nil {
 			return err
 		}
 		t.outputBytes += size
@@ -106,11 +147,17 @@ type Budget struct {
 	EpochBytes, CacheBytes int
 }
 
+func (t *Task) spent(budget Budget) bool {
+	return budget.Pause.Load() || t.EpochSize() >= budget.EpochBytes || t.store.Size() > budget.CacheBytes
+}
+
 // Process handles records, which come in order from the group's source of that
-// index, and returns how many it consumed. now is in milliseconds. The records
-// are only lent.
+// index, and returns how many it consumed. Timers fire between them as they fall
+// due. The records are only lent.
 func (t *Task) Process(source int, records []*kgo.Record, now int64, budget Budget) (int, error) {
-	t.now = now
+	if done, err := t.Tick(now, budget); !done {
+		return 0, err
+	}
 	t.keys = t.keys[:0]
 	for _, r := range records {
 		if r.Key != nil && !r.Attrs.IsControl() {
@@ -120,46 +167,83 @@ func (t *Task) Process(source int, records []*kgo.Record, now int64, budget Budg
 	if err := t.store.Prefetch(t.keys, budget.CacheBytes/4); err != nil {
 		return 0, err
 	}
-	if t.epoch == nil {
-		t.epoch = epochs.Get().(*Epoch)
-	}
+	t.begin()
+	at := t.sources[source]
 	for i, r := range records {
 		// A transaction marker only moves the offset. Left behind, the offset
 		// would look like lost input once retention had removed the marker.
 		if !r.Attrs.IsControl() {
-			if err := t.handle(t.inputs[source], r); err != nil {
+			if err := t.checkPlacement(r); err != nil {
 				return i, err
 			}
-			t.epoch.Inputs++
+			ok, err := t.handle(t.job.Inputs[source], r.Key, r)
+			if err != nil {
+				return i, err
+			}
+			if ok {
+				t.observe(source)
+			}
 		}
-		t.offsets[source] = r.Offset + 1
-		if budget.Pause.Load() || t.EpochSize() >= budget.EpochBytes || t.store.Size() > budget.CacheBytes {
+		at.Offset = r.Offset + 1
+		if t.spent(budget) {
 			return i + 1, nil
+		}
+		if done, err := t.fire(budget); !done {
+			return i + 1, err
 		}
 	}
 	return len(records), nil
 }
 
+// Broadcast is Process for one partition of the group's broadcast of that index.
+// If it consumes all the records, the partition has been read up to next.
+func (t *Task) Broadcast(index int, partition int32, records []*kgo.Record, next, now int64, budget Budget) (int, error) {
+	t.setTime(now)
+	t.begin()
+	offset := &t.position.States[t.Group.Broadcasts[index].State].Broadcast.Offsets[partition]
+	for i, r := range records {
+		if i > 0 && t.spent(budget) {
+			return i, nil
+		}
+		if _, err := t.handle(t.job.Broadcasts[index], nil, r); err != nil {
+			return i, err
+		}
+		*offset = r.Offset + 1
+	}
+	*offset = next
+	return len(records), nil
+}
+
 var murmur2 = kgo.StickyKeyPartitioner(nil).ForTopic("")
 
-func (t *Task) handle(input topology.Raw, r *kgo.Record) error {
+func (t *Task) checkPlacement(r *kgo.Record) error {
 	if t.partitions > 0 && r.Key != nil && murmur2.Partition(r, t.partitions) != int(t.Partition) {
 		return fmt.Errorf("topic %q, partition %d, offset %d: the key is not in the partition that murmur2 gives it, "+
 			"so merging the topics %q could split its state: have their producers use murmur2", r.Topic, r.Partition, r.Offset, t.Group.Sources)
 	}
+	return nil
+}
+
+// handle consumes r, and reports whether it got through rather than being set aside.
+func (t *Task) handle(input topology.Raw, key []byte, r *kgo.Record) (bool, error) {
+	rejected, err := t.run(key, func() error { return input(r.Key, r.Value, r.Timestamp, copyHeaders(r.Headers)) })
+	if rejected != nil && err == nil {
+		err = t.deadLetter(r, "", rejected)
+	}
+	if err == nil {
+		t.epoch.Inputs++
+	}
+	return rejected == nil, err
+}
+
+// run is [stores.Store.Run], with the outputs undone too if it fails.
+func (t *Task) run(key []byte, handle func() error) (rejected, fault error) {
 	t.firstOutput, t.outputBytes = t.epoch.Len(), 0
-	rejected, fault := t.store.Run(r.Key, t.now, func() error {
-		return input(r.Key, r.Value, r.Timestamp, copyHeaders(r.Headers))
-	})
-	switch {
-	case fault != nil:
-		return fault
-	case rejected != nil:
+	if rejected, fault = t.store.Run(key, handle); rejected != nil {
 		t.epoch.truncate(t.firstOutput)
-		return t.deadLetter(r, rejected)
 	}
 	t.epoch.Outputs += t.epoch.Len() - t.firstOutput
-	return nil
+	return rejected, fault
 }
 
 // copyHeaders keeps user code from changing, or holding on to, a fetch buffer.
@@ -172,51 +256,4 @@ func copyHeaders(headers []kgo.RecordHeader) []topology.Header {
 		copies[i] = topology.Header{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)}
 	}
 	return copies
-}
-
-// Open reports whether there is an epoch to seal.
-func (t *Task) Open() bool { return t.epoch != nil }
-
-// EpochSize returns about the memory that the open epoch will take once sealed.
-func (t *Task) EpochSize() int {
-	if t.epoch == nil {
-		return 0
-	}
-	return t.epoch.size() + t.store.Pending()
-}
-
-// Seal ends the open epoch, adding its state changes and the position. The task
-// may go on while it commits, but Committed must come before the next Seal.
-func (t *Task) Seal(now int64) *Epoch {
-	e := t.epoch
-	t.epoch = nil
-	e.Partition, e.topics = t.Partition, t.topics
-	e.Offsets = append(e.Offsets, t.offsets...)
-	for range t.Logs {
-		e.Logs = append(e.Logs, LogRange{Last: -1})
-	}
-	log := func(index int, key, value []byte) {
-		e.Logs[index].Last = e.Len()
-		e.LogBytes += ReplayCost(key, value)
-		e.add(index, key, value, now, nil)
-	}
-	t.store.Seal(log)
-	for i, topic := range t.Group.Sources {
-		source := t.position.Sources[topic]
-		source.Offset = t.offsets[i]
-		t.position.Sources[topic] = source
-	}
-	e.Position, _ = json.Marshal(t.position) // strings and integers always encode
-	log(len(t.Logs)-1, positionKey, e.Position)
-	return e
-}
-
-// Committed tells the task that e is in Kafka, and where.
-func (t *Task) Committed(e *Epoch) {
-	for i, d := range t.Group.States {
-		if state := t.position.States[d.Name]; e.Logs[i].Last >= 0 {
-			state.End = e.Logs[i].End
-			t.position.States[d.Name] = state
-		}
-	}
 }

@@ -63,7 +63,9 @@ func open(t *testing.T, backend stores.Backend, build func(in *stream)) *task.Ta
 	check(t, err)
 	position, err := task.ParsePosition(nil)
 	check(t, err)
-	core.Resume(position)
+	_, err = position.TakeOver(config.Group, nil, 0)
+	check(t, err)
+	check(t, core.Resume(position, false, 0))
 	return core
 }
 
@@ -148,11 +150,10 @@ out k=ab [h: k] at 1005
 out k=kc [h: k] at 1005`)
 }
 
-func TestAKeyChangedOftenIsLoggedOnce(t *testing.T) {
+func TestAKeyChangedOftenIsLoggedOnceAtMost(t *testing.T) {
 	expect(t, transcript(t, func(in *stream) { topology.Process(in, "concat", concat("state")) },
 		"a=1", "b=2", "a=3", "b=clear", "=", "a=4"), `
 state a=134
-state b=<null>
 state =`)
 }
 

@@ -7,6 +7,10 @@ import (
 	"fmt"
 	"iter"
 	"sync/atomic"
+
+	"github.com/tidwall/btree"
+
+	"github.com/weir/weir/stores"
 )
 
 // A Budget is the memory that the backends of one process share.
@@ -20,16 +24,16 @@ func NewBudget(limit int64) *Budget { return &Budget{limit: limit} }
 
 // Backend implements stores.Backend.
 type Backend struct {
-	entries map[string][]byte
+	entries btree.Map[string, []byte]
 	budget  *Budget
 	size    int64
 }
 
 // Open returns an empty backend.
-func (b *Budget) Open() *Backend { return &Backend{entries: map[string][]byte{}, budget: b} }
+func (b *Budget) Open() *Backend { return &Backend{budget: b} }
 
-// cost counts a map slot at its usual load, and the allocator's rounding.
-func cost(key, value []byte) int64 {
+// cost counts a slot in a tree node that is half full, and the allocator's rounding.
+func cost(key string, value []byte) int64 {
 	if value == nil {
 		return 0
 	}
@@ -39,26 +43,61 @@ func cost(key, value []byte) int64 {
 // Get implements stores.Backend.
 func (b *Backend) Get(keys [][]byte, found func(i int, value []byte)) error {
 	for i, key := range keys {
-		if value, ok := b.entries[string(key)]; ok {
+		if value, ok := b.entries.Get(string(key)); ok {
 			found(i, value)
 		}
 	}
 	return nil
 }
 
+// Scan implements stores.Backend.
+func (b *Backend) Scan(from, to []byte, yield func(key, value []byte) bool) error {
+	var lent []byte
+	b.entries.Ascend(string(from), func(key string, value []byte) bool {
+		lent = append(lent[:0], key...)
+		return key < string(to) && yield(lent, value)
+	})
+	return nil
+}
+
+// Expire implements stores.Backend.
+func (b *Backend) Expire(prefix, to []byte, floor int64, sweep bool) {
+	if !sweep {
+		return
+	}
+	var expired []string
+	b.entries.Ascend(string(prefix), func(key string, value []byte) bool {
+		if key >= string(to) {
+			return false
+		}
+		if stores.WrittenAt(value) < floor {
+			expired = append(expired, key)
+		}
+		return true
+	})
+	for _, key := range expired {
+		b.put(key, nil)
+	}
+}
+
+func (b *Backend) put(key string, value []byte) {
+	var old []byte
+	if value == nil {
+		old, _ = b.entries.Delete(key)
+	} else {
+		old, _ = b.entries.Set(key, bytes.Clone(value))
+	}
+	growth := cost(key, value) - cost(key, old)
+	b.size += growth
+	b.budget.used.Add(growth)
+}
+
 // Write implements stores.Backend. It fails once the budget is spent.
 func (b *Backend) Write(changes iter.Seq2[[]byte, []byte]) error {
-	var growth int64
 	for key, value := range changes {
-		growth += cost(key, value) - cost(key, b.entries[string(key)])
-		if value == nil {
-			delete(b.entries, string(key))
-		} else {
-			b.entries[string(key)] = bytes.Clone(value)
-		}
+		b.put(string(key), value)
 	}
-	b.size += growth
-	if b.budget.used.Add(growth) > b.budget.limit {
+	if b.budget.used.Load() > b.budget.limit {
 		return fmt.Errorf("state has outgrown the memory backend's %d MiB: raise WEIR_MEMORY_LIMIT, add instances, or use the rocksdb backend", b.budget.limit>>20)
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"time"
@@ -80,6 +81,9 @@ type Backend struct {
 	dir    string
 	db     *grocksdb.DB
 	family *grocksdb.ColumnFamilyHandle
+	// options owns the database's compaction filter.
+	options *grocksdb.Options
+	expiry  expiry
 }
 
 // Open opens the database in dir, creating it if need be.
@@ -88,8 +92,11 @@ func (e *Engine) Open(dir string) (*Backend, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	db, families, err := grocksdb.OpenDbColumnFamilies(e.options, dir, []string{"default"}, []*grocksdb.Options{e.options})
+	b.options = e.options.Clone()
+	b.options.SetCompactionFilter(b.expiry.newFilter())
+	db, families, err := grocksdb.OpenDbColumnFamilies(b.options, dir, []string{"default"}, []*grocksdb.Options{b.options})
 	if err != nil {
+		b.options.Destroy()
 		return nil, b.explain(err)
 	}
 	b.db, b.family = db, families[0]
@@ -109,6 +116,24 @@ func (b *Backend) Get(keys [][]byte, found func(i int, value []byte)) error {
 		}
 	}
 	return nil
+}
+
+// Scan implements stores.Backend.
+func (b *Backend) Scan(from, to []byte, yield func(key, value []byte) bool) error {
+	// Without the bound, a seek would wade through other keys' tombstones.
+	// RocksDB keeps a pointer to it.
+	var pin runtime.Pinner
+	defer pin.Unpin()
+	pin.Pin(&to[0])
+	read := grocksdb.NewDefaultReadOptions()
+	defer read.Destroy()
+	read.SetIterateUpperBound(to)
+	it := b.db.NewIterator(read)
+	defer it.Close()
+	for it.Seek(from); it.Valid() && yield(it.KeySlice().Data(), it.ValueSlice().Data()); {
+		it.Next()
+	}
+	return b.explain(it.Err())
 }
 
 // Write implements stores.Backend.
@@ -163,8 +188,11 @@ func (b *Backend) awaitCompaction() {
 
 // Close implements stores.Backend.
 func (b *Backend) Close() {
+	b.db.DisableManualCompaction()
+	b.expiry.sweeps.Wait()
 	b.family.Destroy()
 	b.db.Close()
+	b.options.Destroy()
 }
 
 // explain sorts an error by its text, which is all that RocksDB's C API gives.

@@ -1,0 +1,125 @@
+package pipeline
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"reflect"
+	"slices"
+
+	"github.com/expr-lang/expr/ast"
+	"github.com/expr-lang/expr/builtin"
+	"github.com/expr-lang/expr/vm/runtime"
+)
+
+// exactness rewrites the parts of expr that could give a wrong or changing result:
+// those that wrap around or round a whole number, and those that follow the order
+// of a Go map.
+type exactness struct{}
+
+// exactName is one that no expression can spell.
+func exactName(name string) string { return name + "#" }
+
+func (exactness) Visit(node *ast.Node) {
+	replace := func(name string, arguments ...ast.Node) {
+		if exactFunctions[name] != nil {
+			ast.Patch(node, call(exactName(name), arguments...))
+		}
+	}
+	switch n := (*node).(type) {
+	case *ast.BinaryNode:
+		replace(n.Operator, n.Left, n.Right)
+	case *ast.UnaryNode:
+		if n.Operator == "-" {
+			replace("*", &ast.IntegerNode{Value: -1}, n.Node)
+		}
+	case *ast.BuiltinNode:
+		switch {
+		case n.Name == "sum" && len(n.Arguments) == 2:
+			replace(n.Name, &ast.BuiltinNode{Name: "map", Arguments: n.Arguments})
+		case len(n.Arguments) == 1:
+			replace(n.Name, n.Arguments[0])
+		}
+	}
+}
+
+// A nativeFunction has the form that expr calls.
+type nativeFunction = func(args ...any) (any, error)
+
+var plus = operator(addExact, runtime.Add)
+
+var exactFunctions = map[string]nativeFunction{
+	"+": plus,
+	"-": operator(func(a, b int64) (int64, bool) { return a - b, (a-b < a) == (b > 0) }, runtime.Subtract),
+	"*": operator(func(a, b int64) (int64, bool) {
+		return a * b, a == 0 || a*b/a == b && (a != -1 || b != math.MinInt64)
+	}, runtime.Multiply),
+	"sum": func(args ...any) (total any, err error) {
+		total = 0
+		for i := 0; err == nil && i < runtime.Len(args[0]); i++ {
+			total, err = plus(total, runtime.Fetch(args[0], i))
+		}
+		return total, err
+	},
+	"abs": func(args ...any) (any, error) {
+		if args[0] == math.MinInt64 {
+			return nil, errOverflow
+		}
+		return builtin.Abs(args[0]), nil
+	},
+	"int": func(args ...any) (any, error) {
+		if f, ok := args[0].(float64); ok && (f < -(1<<63) || f >= 1<<63 || math.IsNaN(f)) {
+			return nil, errOverflow
+		}
+		return builtin.Int(args[0]), nil
+	},
+	"round": rounding(builtin.Round), "ceil": rounding(builtin.Ceil), "floor": rounding(builtin.Floor),
+
+	"keys":    sorted(func(key, _ any) any { return key }),
+	"values":  sorted(func(_, value any) any { return value }),
+	"toPairs": sorted(func(key, value any) any { return []any{key, value} }),
+}
+
+func operator(whole func(a, b int64) (result int64, ok bool), other func(a, b any) any) nativeFunction {
+	return func(args ...any) (any, error) {
+		a, aWhole := args[0].(int)
+		b, bWhole := args[1].(int)
+		if !aWhole || !bWhole {
+			return other(args[0], args[1]), nil
+		}
+		result, ok := whole(int64(a), int64(b))
+		if !ok {
+			return nil, errOverflow
+		}
+		return int(result), nil
+	}
+}
+
+func rounding(round func(any) any) nativeFunction {
+	return func(args ...any) (any, error) {
+		if _, whole := args[0].(int); whole {
+			return args[0], nil
+		}
+		return round(args[0]), nil
+	}
+}
+
+// sorted lists a map's entries in the order of their keys as text.
+func sorted(item func(key, value any) any) nativeFunction {
+	return func(args ...any) (any, error) {
+		items := map[string]any{}
+		m := reflect.ValueOf(args[0])
+		if m.Kind() != reflect.Map {
+			return nil, errors.New("the argument must be an object")
+		}
+		for key, value := range m.Seq2() {
+			items[fmt.Sprintf("%v\x00%[1]T", key.Interface())] = item(key.Interface(), value.Interface())
+		}
+		list := []any{}
+		for _, key := range slices.Sorted(maps.Keys(items)) {
+			list = append(list, items[key])
+		}
+		return list, nil
+	}
+}

@@ -1,0 +1,110 @@
+package stores
+
+import (
+	"fmt"
+	"iter"
+
+	"github.com/weir/weir/codec"
+)
+
+// A Map holds a map for each key. Each entry is stored by itself, so reading or
+// writing one costs the same at any size. Two map keys are equal if their
+// encodings are.
+type Map[K, V any] struct {
+	collection *collection
+	keys       coder[K]
+	values     coder[V]
+	iterating  int
+}
+
+// A MapReader is the part of a [Map] that changes nothing.
+type MapReader[K, V any] interface {
+	Get(key K) (V, bool)
+	Contains(key K) bool
+	All() iter.Seq2[K, V]
+	IsEmpty() bool
+}
+
+// NewMap declares a keyed state with one map for each key.
+func NewMap[K, V any](scope *Scope, name string, keys codec.Codec[K], values codec.Codec[V], options ...Option) *Map[K, V] {
+	return newMap(scope, name, KindMap, keys, values, options)
+}
+
+// NewBroadcast declares the map behind topology.OnBroadcast, which a job calls instead.
+func NewBroadcast[K, V any](scope *Scope, name string, keys codec.Codec[K], values codec.Codec[V]) *Map[K, V] {
+	return newMap(scope, name, KindBroadcast, keys, values, nil)
+}
+
+func newMap[K, V any](scope *Scope, name string, kind Kind, keys codec.Codec[K], values codec.Codec[V], options []Option) *Map[K, V] {
+	c := scope.declareCollection(name, kind, keys.Format()+" to "+values.Format(), options)
+	// A key with a field more or fewer is another key, so its fields are part of the format.
+	m := &Map[K, V]{collection: c, keys: newCoder(c.state, keys)}
+	if c.Fields != nil {
+		c.Format, c.Fields = fmt.Sprint(c.Format, " with keys of ", c.Fields), nil
+	}
+	m.values = newCoder(c.state, values)
+	return m
+}
+
+func (m *Map[K, V]) entry(key K) uint32 {
+	c := m.collection
+	c.keyBuf = m.keys.append(c.group(), key)
+	return c.use(c.keyBuf)
+}
+
+// Get returns the value under key, and whether there is one.
+func (m *Map[K, V]) Get(key K) (V, bool) { return m.values.decode(m.collection.read(m.entry(key))) }
+
+// Contains reports whether there is a value under key. For a TTL, it is a read.
+func (m *Map[K, V]) Contains(key K) bool { return m.collection.read(m.entry(key)) != nil }
+
+// IsEmpty reports whether there is no entry that a read could return. It
+// refreshes nothing.
+func (m *Map[K, V]) IsEmpty() bool { return m.collection.empty(m.collection.group()) }
+
+// All yields the entries in the order of their encoded keys. Meanwhile entries may
+// be changed or removed, but adding one fails the record.
+func (m *Map[K, V]) All() iter.Seq2[K, V] {
+	return func(yield func(K, V) bool) {
+		c := m.collection
+		m.iterating++
+		defer func() { m.iterating-- }()
+		for stored, value := range c.scan(c.group()) {
+			key, _ := m.keys.decode(stored[len(groupOf(stored)):])
+			if value, _ := m.values.decode(c.visit(stored, value)); !yield(key, value) {
+				return
+			}
+		}
+	}
+}
+
+func (m *Map[K, V]) writable() *collection {
+	c := m.collection
+	if c.Kind == KindBroadcast && c.store.broadcast != c.Name {
+		c.store.Reject(fmt.Errorf("state %q is broadcast state, which only its broadcast handler may write", c.Name))
+	}
+	return c
+}
+
+// Put sets the value under key.
+func (m *Map[K, V]) Put(key K, value V) {
+	c, index := m.writable(), m.entry(key)
+	// Whether the loop saw the new entry would depend on what was cached.
+	if m.iterating > 0 && !c.ReturnExpired && !c.visible(c.stored(index)) {
+		c.store.Reject(fmt.Errorf("state %q had an entry added during a loop over it: add it after the loop", c.Name))
+	}
+	c.write(index, m.values.entry(value))
+}
+
+// PutAll puts each of entries, such as maps.All(m).
+func (m *Map[K, V]) PutAll(entries iter.Seq2[K, V]) {
+	for key, value := range entries {
+		m.Put(key, value)
+	}
+}
+
+// Remove deletes the entry under key, if there is one.
+func (m *Map[K, V]) Remove(key K) { m.writable().remove(m.entry(key)) }
+
+// Clear removes every entry.
+func (m *Map[K, V]) Clear() { m.writable().clear(m.collection.group()) }

@@ -1,0 +1,52 @@
+package topology
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/weir/weir/stores"
+)
+
+// A Timer is one that has fallen due. Its key is the current key while its handler
+// runs, and what that emits carries its time.
+type Timer[K any] struct {
+	Key  K
+	Time time.Time
+}
+
+// Timers is keyed state that holds a set of times for each key. A timer survives
+// crashes and moves, and fires once. They fire in order of time, to the millisecond.
+//
+// If a timer's handler fails, all that it did is undone, and the timer is
+// dead-lettered.
+type Timers struct{ set *stores.Timers }
+
+// Set adds a timer for the current key, unless it has one at that time.
+func (t Timers) Set(at time.Time) { t.set.Set(at.UnixMilli()) }
+
+// Delete removes the current key's timer at that time, if it has one.
+func (t Timers) Delete(at time.Time) { t.set.Delete(at.UnixMilli()) }
+
+// EventTimers declares timers that fire when the watermark advances to their time
+// or beyond. The name is a state's.
+func (s *Scope[K, Out]) EventTimers(name string, handle func(Timer[K]) error) Timers {
+	return s.timers(name, stores.KindEventTimers, handle)
+}
+
+// ProcessingTimers declares timers that fire when the wall clock reaches their
+// time. The name is a state's.
+func (s *Scope[K, Out]) ProcessingTimers(name string, handle func(Timer[K]) error) Timers {
+	return s.timers(name, stores.KindProcessingTimers, handle)
+}
+
+func (s *Scope[K, Out]) timers(name string, kind stores.Kind, handle func(Timer[K]) error) Timers {
+	set := stores.NewTimers(s.State, name, kind)
+	s.operator.Timers = append(s.operator.Timers, TimerSet{set, func(key []byte, at int64) error {
+		s.current, s.active = Record[K, struct{}]{Time: time.UnixMilli(at)}, true
+		if err := s.key.Decode(key, &s.current.Key); err != nil {
+			return s.leave(fmt.Errorf("decoding a timer's key: %w", err))
+		}
+		return s.leave(handle(Timer[K]{s.current.Key, s.current.Time}))
+	}})
+	return Timers{set}
+}
