@@ -29,6 +29,7 @@ services:
       KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: 0
       KAFKA_TRANSACTION_ABORT_TIMED_OUT_TRANSACTION_CLEANUP_INTERVAL_MS: 1000
       KAFKA_LOG_CLEANER_BACKOFF_MS: 1000
+      KAFKA_LOG_RETENTION_CHECK_INTERVAL_MS: 1000
       KAFKA_LOG_SEGMENT_DELETE_DELAY_MS: 1000
     healthcheck:
       test: [CMD, /opt/kafka/bin/kafka-broker-api-versions.sh, --bootstrap-server, "localhost:9092"]

@@ -22,12 +22,12 @@ func read(t *testing.T, variables map[string]string) (Config, error) {
 func TestSettingsAsPeopleTypeThem(t *testing.T) {
 	got, err := read(t, map[string]string{
 		"WEIR_BROKERS": " a:1, [::1]:2 ,\r", "WEIR_APP_ID": " ", "WEIR_STATE_BACKEND": "Memory\r", "WEIR_COMMIT_INTERVAL": "1 S",
-		"WEIR_MEMORY_LIMIT": "1.5gi", "WEIR_ON_ERROR": "DEAD_LETTER", "WEIR_HTTP_ADDR": "OFF", "WEIR_LOG_LEVEL": "WARN",
+		"WEIR_MEMORY_LIMIT": "1.5gi", "WEIR_ON_ERROR": "DEAD_LETTER", "WEIR_HTTP_ADDR": "OFF", "WEIR_LOG_LEVEL": "WARN", "WEIR_DROP_STATES": "x, y",
 	})
 	want := Config{
 		Brokers: []string{"a:1", "[::1]:2"}, AppID: "job", StateDir: "./state", StateBackend: "memory",
 		CommitInterval: time.Second, SessionTimeout: 10 * time.Second, TransactionTimeout: 10 * time.Second, MemoryLimit: 3 << 29,
-		OnError: "dead-letter", Compression: "none", HTTPAddr: "off", LogLevel: slog.LevelWarn, LogFormat: "text",
+		DropStates: []string{"x", "y"}, OnError: "dead-letter", Compression: "none", HTTPAddr: "off", LogLevel: slog.LevelWarn, LogFormat: "text",
 	}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)

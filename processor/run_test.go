@@ -92,10 +92,15 @@ func TestShutdownCommitsWhatWasProcessed(t *testing.T) {
 	job := topology.New(k.App)
 	topology.Source(job, text(in)).Filter(func(topology.Record[string, string]) bool { return seen.Add(1) > 0 }).Sink(text(out))
 	stop := start(t, k, job, processor.Config{StateDir: t.TempDir(), CommitInterval: 1 << 50})
-	// Only the first commit comes at once.
-	for i, value := range []string{"first", "second"} {
-		k.Produce(&kgo.Record{Topic: in, Value: []byte(value)})
-		rig.Eventually(t, "the record", func() bool { return seen.Load() == int64(i+1) && k.Lag(in) == int64(i) })
+	// Only the first commit, of the new task's position, comes at once.
+	rig.Eventually(t, "the first commit", func() bool {
+		offsets, _ := k.Admin.FetchOffsets(k.Context(), k.App) // there may be no group yet
+		return len(offsets) > 0
+	})
+	k.Produce(&kgo.Record{Topic: in, Value: []byte("first")}, &kgo.Record{Topic: in, Value: []byte("second")})
+	rig.Eventually(t, "the records", func() bool { return seen.Load() == 2 })
+	if lag := k.Lag(in); lag != 2 {
+		t.Errorf("the lag is %d before the shutdown", lag)
 	}
 	stop()
 	if got := values(k.Committed(out)); got != "first second" {

@@ -14,9 +14,11 @@ running() {
 	[ -f "$home/pid" ] && ps -ww -o args= -p "$(cat "$home/pid")" | grep -qF "kafka.Kafka $config"
 }
 
+listening() { (: </dev/tcp/127.0.0.1/9092) 2>/dev/null; }
+
 up() {
 	running && return
-	if (: </dev/tcp/127.0.0.1/9092) 2>/dev/null; then
+	if listening; then
 		die "Another program listens on 127.0.0.1:9092: stop it, or set WEIR_TEST_BROKERS to test against it."
 	fi
 	need_java
@@ -52,7 +54,7 @@ up() {
 down() {
 	if running; then
 		kill -KILL "$(cat "$home/pid")"
-		while running; do sleep 0.1; done
+		while running || listening; do sleep 0.1; done
 	fi
 	rm -rf "$home/pid" "$home/data"
 }

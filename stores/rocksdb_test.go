@@ -10,8 +10,8 @@ import (
 )
 
 func init() {
-	backends["rocksdb"] = func(t *testing.T) func() stores.Backend {
-		engine, dir := rocksdb.NewEngine(1<<20), t.TempDir()
+	backends["rocksdb"] = func(t testing.TB) func() stores.Backend {
+		engine, dir := rocksdb.NewEngine(200<<20), t.TempDir()
 		var open *rocksdb.Backend
 		t.Cleanup(func() {
 			open.Close()

@@ -1,6 +1,7 @@
 package stores_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,16 +10,18 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/rig"
 	"github.com/weir/weir/stores"
 	"github.com/weir/weir/stores/memory"
 )
 
 // backends has, for each kind, a function that makes an empty one, and returns
 // the way to open it again after a crash.
-var backends = map[string]func(t *testing.T) (reopen func() stores.Backend){
-	"memory": func(*testing.T) func() stores.Backend {
+var backends = map[string]func(t testing.TB) (reopen func() stores.Backend){
+	"memory": func(testing.TB) func() stores.Backend {
 		b := memory.NewBudget(math.MaxInt64).Open()
 		return func() stores.Backend { return b }
 	},
@@ -155,6 +158,12 @@ func TestStoreEqualsAMap(t *testing.T) {
 type countingBackend struct {
 	stores.Backend
 	reads int
+	scans [][]byte // where each began
+}
+
+func (b *countingBackend) Scan(from, to []byte, yield func(key, value []byte) bool) error {
+	b.scans = append(b.scans, slices.Clone(from))
+	return b.Backend.Scan(from, to, yield)
 }
 
 func (b *countingBackend) Get(keys [][]byte, found func(int, []byte)) error {
@@ -255,5 +264,73 @@ func TestMemoryBackendStopsWhenItOutgrowsItsBudget(t *testing.T) {
 	c.store.Seal(func(int, []byte, []byte) {})
 	if err := c.store.Save([]byte("mark")); err == nil || !strings.Contains(err.Error(), "WEIR_MEMORY_LIMIT") {
 		t.Errorf("got %v", err)
+	}
+}
+
+// A seek from the start would pass the tombstone of every timer that has fired.
+func TestTimersAreNeverScannedTwice(t *testing.T) {
+	backend := &countingBackend{Backend: memory.NewBudget(math.MaxInt64).Open()}
+	store, err := stores.Open(backend)
+	timers := stores.NewTimers(store.NewScope(), "t", stores.KindEventTimers)
+	evict := func() {
+		store.Seal(func(int, []byte, []byte) {})
+		check(t, store.Save([]byte("mark")))
+		store.Shrink(0)
+	}
+	const total = 10_000
+	rejected, fault := store.Run([]byte("k"), func() error {
+		for at := range int64(total + 1) {
+			timers.Set(at)
+		}
+		return nil
+	})
+	check(t, err, rejected, fault)
+	for want := range int64(total) {
+		if want%1000 == 0 {
+			evict()
+		}
+		if at, ok, err := timers.Next(); at != want || !ok || err != nil {
+			t.Fatalf("got %d, %v, %v; want %d", at, ok, err, want)
+		}
+		timers.Take()
+	}
+	if len(backend.scans) > total/200 || !slices.IsSortedFunc(backend.scans, bytes.Compare) {
+		t.Errorf("the scans began at %x", backend.scans)
+	}
+}
+
+func TestASweepFreesWhatHasExpiredAndNothingElse(t *testing.T) {
+	for name, create := range backends {
+		t.Run(name, func(t *testing.T) {
+			backend := create(t)()
+			store, err := stores.Open(backend)
+			check(t, err)
+			lists := []*stores.List[int64]{
+				stores.NewList(store.NewScope(), "a", codec.Int64, stores.TTL(time.Hour)),
+				stores.NewList(store.NewScope(), "ab", codec.Int64),
+			}
+			for now := range int64(10) {
+				store.SetTime(now)
+				rejected, fault := store.Run([]byte("k"), func() error { lists[0].Add(now); lists[1].Add(now); return nil })
+				check(t, rejected, fault)
+			}
+			store.Seal(func(int, []byte, []byte) {})
+			check(t, store.Save([]byte("mark")))
+			store.Expire(0, 7, true)
+
+			const want = "[7 8 9 0 1 2 3 4 5 6 7 8 9]"
+			var left []int64
+			rig.Eventually(t, "the sweep", func() bool {
+				left = nil
+				check(t, backend.Scan([]byte("a"), []byte("b"), func(_, value []byte) bool {
+					left = append(left, stores.WrittenAt(value))
+					return true
+				}))
+				return len(left) < 20
+			})
+			if fmt.Sprint(left) != want {
+				t.Errorf("what is left was written at %v", left)
+			}
+		})
 	}
 }

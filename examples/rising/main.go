@@ -24,8 +24,10 @@ func rising(s *topology.Scope[string, int64]) topology.Handler[string, int64] {
 	}
 }
 
-func main() {
+func job() *topology.Topology {
 	t := topology.New("price-highs")
 	topology.Process(topology.Source(t, prices), "rising", rising).Sink(highs)
-	processor.Main(t)
+	return t
 }
+
+func main() { processor.Main(job()) }

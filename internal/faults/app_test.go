@@ -21,16 +21,20 @@ import (
 // The same job, as a pipeline and in the Go API.
 var stock, ledger string
 
+// A job with every other kind of state.
+var keeper string
+
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "weir-faults")
 	if err != nil {
 		log.Fatal(err)
 	}
-	var stockErr, ledgerErr error
+	var stockErr, ledgerErr, keeperErr error
 	stock, stockErr = rig.Build(dir, "../../cmd/processor")
 	ledger, ledgerErr = rig.Build(dir, "./ledger")
+	keeper, keeperErr = rig.Build(dir, "./keeper")
 	code := 1
-	if err := cmp.Or(stockErr, ledgerErr); err != nil {
+	if err := cmp.Or(stockErr, ledgerErr, keeperErr); err != nil {
 		log.Print(err)
 	} else {
 		code = m.Run()
@@ -70,17 +74,18 @@ func newApp(t *testing.T, binary string, partitions int32, env ...string) *app {
 	return a
 }
 
-func (a *app) pipeline(state string) string {
+func (a *app) pipeline(state string, settings ...string) string {
 	return fmt.Sprintf(`WEIR_PIPELINE=
 source: {topic: %s}
 steps:
   - aggregate:
       name: %s
+      %[4]s
       fields:
         count: count()
         sum: sum(value.n)
   - map: '{"id": value.id, "count": %[2]s.count, "sum": %[2]s.sum}'
-sink: {topic: %s}`, a.in, state, a.out)
+sink: {topic: %[3]s}`, a.in, state, a.out, strings.Join(settings, "\n      "))
 }
 
 func (a *app) changelog() string     { return a.App + "-totals-changelog" }

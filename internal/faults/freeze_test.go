@@ -74,19 +74,7 @@ func TestFrozenWhileIdle(t *testing.T) {
 	a.feed(500)
 	a.drain(other)
 
-	// The instance hears nothing from the group until it has tried to commit the
-	// records that the other has already done.
-	var tried atomic.Bool
-	proxy.Set(func(key kmsg.Key, _ []byte, forward func()) bool {
-		if key == kmsg.Heartbeat && !tried.Load() {
-			return false
-		}
-		forward()
-		if key == kmsg.TxnOffsetCommit {
-			tried.Store(true)
-		}
-		return true
-	})
+	tried := deafUntilItCommits(proxy)
 	victim.Thaw()
 	victim.Await("its commit", tried.Load)
 	a.rejoins(victim, other)

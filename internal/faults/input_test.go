@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -81,15 +82,28 @@ func TestBadRecordsAreDeadLetteredOnceAndLeaveNoTrace(t *testing.T) {
 	big := a.Client(kgo.ProducerBatchMaxBytes(4<<20), kgo.ProducerBatchCompression(kgo.ZstdCompression()))
 	for i, b := range bad {
 		b.Headers = []kgo.RecordHeader{{Key: "trace", Value: []byte(strconv.Itoa(i))}}
-		a.feed(5)
-		a.Produce(a.counted("", "")) // an empty key is a key like any other
-		rig.Check(t, big.ProduceSync(a.Context(), b.Record).FirstErr())
 	}
 
 	// The first try is killed with its dead letters written but not committed.
 	proxy, dir := a.Proxy(), t.TempDir()
 	p := a.start(dir, "WEIR_BROKERS="+proxy.Address)
-	rig.Eventually(t, "the first commit", proxy.At(kmsg.EndTxn, 1, func(kmsg.Key, []byte, func()) bool { p.Kill(); return false }))
+	var written atomic.Bool
+	proxy.Set(func(key kmsg.Key, request []byte, forward func()) bool {
+		if bytes.Contains(request, []byte("weir.error")) {
+			written.Store(true)
+		}
+		if key == kmsg.EndTxn && written.Load() {
+			p.Kill()
+			return false
+		}
+		return rig.Pass(forward)
+	})
+	for _, b := range bad {
+		a.feed(5)
+		a.Produce(a.counted("", "")) // an empty key is a key like any other
+		rig.Check(t, big.ProduceSync(a.Context(), b.Record).FirstErr())
+	}
+	p.Exits(-1)
 	p = a.start(dir)
 	a.Produce(a.counted("never seen", ""))
 	a.drain(p)
@@ -145,15 +159,16 @@ func TestNullAndEmptyAreToldApart(t *testing.T) {
 
 func TestWhatTheSinkWouldRefuseIsDeadLettered(t *testing.T) {
 	a := newApp(t, stock, 1)
-	out := a.Topic("table", 1, "cleanup.policy=compact", "message.timestamp.after.max.ms=3600000")
+	out := a.Topic("table", 1, "cleanup.policy=compact", "message.timestamp.after.max.ms=60000")
 	stamped := func(key []byte, ts string) *kgo.Record {
 		return &kgo.Record{Topic: a.in, Key: key, Value: []byte(`{"ts":` + ts + `}`)}
 	}
 	bad := []badRecord{
 		{stamped(nil, "1700000000000"), "compacted topic"},
-		{stamped([]byte("k"), `"2999-01-01T00:00:00Z"`), "message.timestamp.after.max.ms"},
+		{stamped([]byte("k"), fmt.Sprint(time.Now().Add(30*time.Minute).UnixMilli())), "message.timestamp.after.max.ms"},
+		{stamped([]byte("k"), `"0001-01-01T00:00:00Z"`), "before 1970"},
 	}
-	a.Produce(bad[0].Record, bad[1].Record, stamped([]byte("k"), `"2026-01-01T01:00:00+01:00"`))
+	a.Produce(bad[0].Record, bad[1].Record, bad[2].Record, stamped([]byte("k"), `"2026-01-01T01:00:00+01:00"`))
 	a.drain(a.start(t.TempDir(), "WEIR_PIPELINE={source: {topic: "+a.in+", time: value.ts}, sink: {topic: "+out+"}}"))
 	if got := a.Committed(out); len(got) != 1 || got[0].Timestamp.UnixMilli() != 1767225600000 {
 		t.Errorf("the output is %v", got)

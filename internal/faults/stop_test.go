@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -81,11 +82,22 @@ func TestStopsRatherThanGuess(t *testing.T) {
 			a.Configure(a.changelog(), "retention.ms=-1", "cleanup.policy=compact,delete")
 			a.truncate(a.changelog(), 5)
 		}, []string{"starts at offset 5"}},
-		"changelog expires":   {func(a *app) { a.Configure(a.changelog(), "cleanup.policy=delete") }, []string{"cleanup.policy=delete", "set it to compact"}},
-		"position deleted":    {func(a *app) { a.Delete(a.positionTopic()) }, []string{"has no position"}},
-		"dead letters expire": {func(a *app) { a.Delete(a.App + "-dlq"); a.Topic("dlq", 1) }, []string{"retention.ms", "would lose dead letters"}},
-		"state renamed":       {func(a *app) { a.env = append(a.env, a.pipeline("renamed")) }, []string{`state "totals" is stored`, "no longer declares"}},
-		"codec changed":       {func(a *app) { a.binary = ledger }, []string{"in format aggregate-1", "in format cbor"}},
+		"changelog expires":     {func(a *app) { a.Configure(a.changelog(), "cleanup.policy=delete") }, []string{"cleanup.policy=delete", "set it to compact"}},
+		"changelog expires too": {func(a *app) { a.Configure(a.changelog(), "cleanup.policy=compact,delete") }, []string{"retention.ms=", "could lose live state"}},
+		"field changed": {func(a *app) {
+			a.env = append(a.env, strings.Replace(a.pipeline("totals"), "sum(", "max(", 1))
+		}, []string{`field "sum" as sum, but the job declares max`}},
+		"kind changed": {func(a *app) {
+			a.env = append(a.env, "WEIR_PIPELINE={source: {topic: "+a.in+"}, steps: [dedupe: {name: totals, by: value.id}], sink: {topic: "+a.out+"}}")
+		}, []string{"stored as kind value", "declares kind map"}},
+		"position deleted": {func(a *app) { a.Delete(a.positionTopic()) }, []string{"has no position"}},
+		"dead letters expire": {func(a *app) {
+			a.Delete(a.App + "-dlq")
+			_, err := a.Admin.CreateTopic(a.Context(), 1, -1, nil, a.App+"-dlq")
+			rig.Check(a.t, err)
+		}, []string{"retention.ms", "would lose dead letters"}},
+		"state renamed": {func(a *app) { a.env = append(a.env, a.pipeline("renamed")) }, []string{`state "totals" is stored`, "WEIR_DROP_STATES=totals"}},
+		"codec changed": {func(a *app) { a.binary = ledger }, []string{`in format "aggregate-1"`, `in format "cbor"`}},
 		"source changed": {func(a *app) {
 			a.in = a.Topic("other", 1)
 			a.env = append(a.env, a.pipeline("totals"))
@@ -99,6 +111,16 @@ func TestStopsRatherThanGuess(t *testing.T) {
 			a.verify()
 		})
 	}
+}
+
+func TestInputLostBeforeItsFirstRecordWasReadStops(t *testing.T) {
+	a := newApp(t, stock, 1)
+	p := a.start(t.TempDir())
+	p.AwaitTasks(1)
+	p.Stop()
+	a.Produce(a.record("k", 1, ""), a.record("k", 1, ""))
+	a.truncate(a.in, 1)
+	a.start(t.TempDir()).Exits(1, "1 offsets were deleted unread")
 }
 
 func TestGrowingInputStopsBeforeStateSplits(t *testing.T) {

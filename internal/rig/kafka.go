@@ -93,7 +93,7 @@ func (k *Kafka) Client(options ...kgo.Opt) *kgo.Client {
 // Topic creates the topic <App>-<suffix>. Each setting is name=value.
 func (k *Kafka) Topic(suffix string, partitions int32, settings ...string) string {
 	k.t.Helper()
-	name, configs := k.App+"-"+suffix, map[string]*string{}
+	name, configs := k.App+"-"+suffix, map[string]*string{"retention.ms": new("-1")} // tests write old times
 	for _, setting := range settings {
 		key, value, _ := strings.Cut(setting, "=")
 		configs[key] = &value
