@@ -11,43 +11,41 @@ import (
 // This file holds what a table does with many entries at once, arranged so as to
 // miss the processor's cache as little as it can.
 
-// warmFrom is the size from which a table no longer fits the processor's cache.
-const warmFrom = 256 << 10
+// touchFrom is the size from which a table no longer fits the processor's cache.
+const touchFrom = 2 << 20
 
-// warm reads the memory that locate will need for these keys, or most of them. A
-// lookup is three reads, each of which waits for the one before. Taken a stage at
-// a time over many keys, the reads are independent and their waits overlap.
-func (t *table) warm(keys [][]byte) {
-	if t.size() < warmFrom {
-		return
+// guess sets each of guesses to the index of an entry that is very likely its key's,
+// if that key has one, and warms the entry. The table must not be empty.
+//
+// A lookup is three reads, each of which waits for the one before. Taken a stage at
+// a time over many keys, and with no branch on what they find, the reads are
+// independent and their waits overlap.
+func (t *table) guess(keys [][]byte, guesses []uint32) {
+	for i, key := range keys {
+		guesses[i] = hashKey(key)
 	}
-	var hashes, found [warmBatch]uint32
-	mask := uint32(len(t.slots) - 1)
-	for keys := range slices.Chunk(keys, warmBatch) {
-		for i, key := range keys {
-			hashes[i] = hashKey(key)
+	slots, mask := t.slots, uint32(len(t.slots)-1)
+	for i, hash := range guesses {
+		first, second, third := slots[hash&mask], slots[(hash+1)&mask], slots[(hash+2)&mask]
+		entry := third.entry
+		if second.hash == hash {
+			entry = second.entry
 		}
-		for i := range keys {
-			found[i] = t.slots[hashes[i]&mask].entry
+		if first.hash == hash {
+			entry = first.entry
 		}
-		n := 0
-		for _, hash := range hashes[:len(keys)] {
-			i := hash & mask
-			for t.slots[i].entry != 0 && t.slots[i].hash != hash {
-				i = (i + 1) & mask
-			}
-			if t.slots[i].entry != 0 {
-				found[n] = t.slots[i].entry - 1
-				n++
-			}
+		guesses[i] = max(entry, 1) - 1
+	}
+	if t.size() >= touchFrom {
+		for batch := range slices.Chunk(guesses, warmBatch) {
+			t.touch(batch)
 		}
-		t.touch(found[:n])
 	}
 }
 
 const warmBatch = 128
 
-// touch reads both ends of each entry's bytes, as the last two stages of warm.
+// touch reads both ends of each entry's bytes, so that they are in the processor's cache.
 func (t *table) touch(indexes []uint32) {
 	sum := t.touched
 	for _, i := range indexes {

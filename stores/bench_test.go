@@ -125,6 +125,15 @@ func BenchmarkGoMap(b *testing.B) {
 	}
 }
 
+// BenchmarkNoState is what each of the figures below includes: a record that does nothing.
+func BenchmarkNoState(b *testing.B) {
+	bed, records := newBed(b, "memory"), 0
+	rounds(b, benchKeys(cachedKeys), func(keys [][]byte) { bed.run(keys, func() { records++ }) })
+	if records != b.N {
+		b.Fatalf("%d records of %d ran", records, b.N)
+	}
+}
+
 // BenchmarkUpdate reads, changes and writes each kind of state, once for each record.
 func BenchmarkUpdate(b *testing.B) {
 	for _, name := range slices.Sorted(maps.Keys(kinds)) {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"iter"
-	"math"
 	"slices"
 )
 
@@ -114,72 +113,75 @@ func (c *collection) empty(group []byte) bool {
 	for range c.cached(c.chain(group)) {
 		return false
 	}
-	for range c.scan(group) {
-		return false
-	}
-	return true
+	return !c.has(group, func([]byte) bool { return true })
 }
 
-// scan yields, in the order of their keys, a group's visible entries with their
-// values as they are when they are reached. It skips one that has been removed by
-// then. What is added meanwhile must be under a key that the group has never had.
-func (c *collection) scan(group []byte) iter.Seq2[[]byte, []byte] {
-	return func(yield func(key, value []byte) bool) {
-		chain := c.chain(group)
-		group := c.groups.key(&c.groups.entries[chain])
-		var rest []byte
-		if !c.whole && !c.chains[chain].complete {
-			// The first page is cached, which is all of most groups.
-			rest = c.readPage(group, group, c.adopt)
-			c.chains[chain].complete = rest == nil
-		}
+// scan calls yield, in the order of their keys, for a group's visible entries with
+// their values as they are when they are reached, until it returns false. It skips
+// one that has been removed by then. What is added meanwhile must be under a key
+// that the group has never had.
+func (c *collection) scan(group []byte, yield func(key, value []byte) bool) {
+	chain := c.chain(group)
+	group = c.groups.key(&c.groups.entries[chain])
+	var rest []byte
+	if !c.whole && !c.chains[chain].complete {
+		// The first page is cached, which is all of most groups.
+		rest = c.readPage(group, group, c.adopt)
+		c.chains[chain].complete = rest == nil
+	}
 
-		members := c.snapshot(chain)
-		defer func(all []uint32) { c.spare = all }(members)
-		// before yields the members up to key, or all for nil.
-		before := func(key []byte) bool {
-			for ; len(members) > 0; members = members[1:] {
-				e := &c.entries[members[0]]
-				if key != nil && bytes.Compare(c.key(e), key) >= 0 {
-					break
-				}
-				if value := c.value(e); c.visible(value) && !yield(c.key(e), value) {
-					return false
-				}
+	members := c.snapshot(chain)
+	defer func(all []uint32) { c.spare = all }(members)
+	// before yields the members up to key, or all for nil.
+	before := func(key []byte) bool {
+		for ; len(members) > 0; members = members[1:] {
+			e := &c.entries[members[0]]
+			if key != nil && bytes.Compare(c.key(e), key) >= 0 {
+				break
 			}
-			return true
+			if value := c.value(e); c.visible(value) && !yield(c.key(e), value) {
+				return false
+			}
 		}
+		return true
+	}
 
-		var page [][]byte // keys and values in turn
-		for rest != nil {
-			if !before(rest) {
+	for rest != nil && before(rest) {
+		var data []byte
+		var page [][2][]byte
+		rest = c.readPage(group, rest, func(key, value []byte) {
+			data = append(append(data, key...), value...)
+			n := len(data) - len(value)
+			page = append(page, [2][]byte{data[n-len(key) : n], data[n:]})
+		})
+		for _, pair := range page {
+			key, value := pair[0], pair[1]
+			if !before(key) {
 				return
 			}
-			var data []byte
-			page = page[:0]
-			rest = c.readPage(group, rest, func(key, value []byte) {
-				data = append(append(data, key...), value...)
-				n := len(data) - len(value)
-				page = append(page, data[n-len(key):n], data[n:])
-			})
-			for pair := range slices.Chunk(page, 2) {
-				key, value := pair[0], pair[1]
-				if !before(key) {
-					return
-				}
-				if len(members) > 0 && bytes.Equal(c.key(&c.entries[members[0]]), key) {
-					continue
-				}
-				if e := c.get(key); e != nil && !e.is(unread) {
-					value = c.value(e)
-				}
-				if c.visible(value) && !yield(key, value) {
-					return
-				}
+			if len(members) > 0 && bytes.Equal(c.key(&c.entries[members[0]]), key) {
+				continue
+			}
+			if e := c.get(key); e != nil && !e.is(unread) {
+				value = c.value(e)
+			}
+			if c.visible(value) && !yield(key, value) {
+				return
 			}
 		}
+	}
+	if rest == nil {
 		before(nil)
 	}
+}
+
+// has reports whether a group has a visible entry whose value passes a test.
+func (c *collection) has(group []byte, test func(value []byte) bool) (found bool) {
+	c.scan(group, func(_, value []byte) bool {
+		found = test(value)
+		return !found
+	})
+	return found
 }
 
 func (c *collection) readPage(group, from []byte, take func(key, value []byte)) []byte {
@@ -196,10 +198,7 @@ func (c *collection) snapshot(chain uint32) []uint32 {
 	members := c.spare[:0]
 	c.spare = nil // scans may nest
 	for index := range c.cached(chain) {
-		if e := &c.entries[index]; e.uses < math.MaxUint8 {
-			e.uses++
-		}
-		members = append(members, index)
+		members = append(members, c.use(index))
 	}
 	slices.Reverse(members)
 	if !slices.IsSortedFunc(members, func(a, b uint32) int { return bytes.Compare(c.key(&c.entries[a]), c.key(&c.entries[b])) }) {
@@ -215,7 +214,8 @@ func (c *collection) snapshot(chain uint32) []uint32 {
 
 // clear deletes a group's entries.
 func (c *collection) clear(group []byte) {
-	for key := range c.scan(group) {
+	c.scan(group, func(key, _ []byte) bool {
 		c.put(key, nil)
-	}
+		return true
+	})
 }

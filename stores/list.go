@@ -51,30 +51,20 @@ func (l *List[T]) Replace(values ...T) {
 func (l *List[T]) Clear() { l.collection.clear(l.collection.group()) }
 
 // All yields the elements, oldest first. Those added meanwhile are not seen.
-func (l *List[T]) All() iter.Seq[T] {
-	return func(yield func(T) bool) {
-		c := l.collection
-		// As in Flink, a plain read drops expired elements only once all have expired.
-		keep := c.ReturnExpired && !c.RefreshOnRead && l.anyLive()
-		for key, value := range c.scan(c.group()) {
-			data := Payload(value)
-			if !keep {
-				data = c.visit(key, value)
-			}
-			if element, _ := l.coder.decode(data); !yield(element) {
-				return
-			}
-		}
-	}
-}
+func (l *List[T]) All() iter.Seq[T] { return func(yield func(T) bool) { l.each(yield) } }
 
-func (l *List[T]) anyLive() bool {
-	for _, value := range l.collection.scan(l.collection.group()) {
-		if !l.collection.expired(value) {
-			return true
+func (l *List[T]) each(yield func(T) bool) {
+	c := l.collection
+	// As in Flink, a plain read drops expired elements only once all have expired.
+	keep := c.ReturnExpired && !c.RefreshOnRead && c.has(c.group(), func(value []byte) bool { return !c.expired(value) })
+	c.scan(c.group(), func(key, value []byte) bool {
+		data := Payload(value)
+		if !keep {
+			data = c.visit(key, value)
 		}
-	}
-	return false
+		element, _ := l.coder.decode(data)
+		return yield(element)
+	})
 }
 
 // A UnionList is an operator list whose task can also see the lists of all tasks.

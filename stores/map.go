@@ -49,7 +49,8 @@ func newMap[K, V any](scope *Scope, name string, kind Kind, keys codec.Codec[K],
 func (m *Map[K, V]) entry(key K) uint32 {
 	c := m.collection
 	c.keyBuf = m.keys.append(c.group(), key)
-	return c.use(c.keyBuf)
+	index, _ := c.find(c.keyBuf)
+	return c.use(index)
 }
 
 // Get returns the value under key, and whether there is one.
@@ -64,18 +65,17 @@ func (m *Map[K, V]) IsEmpty() bool { return m.collection.empty(m.collection.grou
 
 // All yields the entries in the order of their encoded keys. Meanwhile entries may
 // be changed or removed, but adding one fails the record.
-func (m *Map[K, V]) All() iter.Seq2[K, V] {
-	return func(yield func(K, V) bool) {
-		c := m.collection
-		m.iterating++
-		defer func() { m.iterating-- }()
-		for stored, value := range c.scan(c.group()) {
-			key, _ := m.keys.decode(stored[len(groupOf(stored)):])
-			if value, _ := m.values.decode(c.visit(stored, value)); !yield(key, value) {
-				return
-			}
-		}
-	}
+func (m *Map[K, V]) All() iter.Seq2[K, V] { return func(yield func(K, V) bool) { m.each(yield) } }
+
+func (m *Map[K, V]) each(yield func(K, V) bool) {
+	c := m.collection
+	m.iterating++
+	defer func() { m.iterating-- }()
+	c.scan(c.group(), func(stored, data []byte) bool {
+		key, _ := m.keys.decode(stored[len(groupOf(stored)):])
+		value, _ := m.values.decode(c.visit(stored, data))
+		return yield(key, value)
+	})
 }
 
 func (m *Map[K, V]) writable() *collection {

@@ -32,13 +32,14 @@ func (s *Store) Peek(name string, key []byte) ([]Item, error) {
 		case nil:
 			add(nil, st.stored(st.own()))
 		case *collection:
-			for key, value := range c.scan(c.group()) {
+			c.scan(c.group(), func(key, value []byte) bool {
 				if st.Kind == KindMap || st.Kind == KindBroadcast {
 					add(key[len(groupOf(key)):], value)
 				} else {
 					add(nil, value)
 				}
-			}
+				return true
+			})
 		default:
 			return fmt.Errorf("state %q holds timers, which are not kept by key", name)
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
+	"unsafe"
 )
 
 // One record's writes must fit in memory and in one transaction. These limits
@@ -23,10 +24,10 @@ type undoLog struct {
 }
 
 type undoStep struct {
-	state *state
-	index uint32
-	start int // of the old value, in values
-	flags flags
+	state  *state
+	index  uint32
+	oldLen uint32 // of its part of values
+	flags  flags
 }
 
 // unwind is the panic with which a state call, which returns no error, leaves a
@@ -66,7 +67,11 @@ func (s *Store) Aside(do func()) error {
 func (s *Store) Run(key []byte, handle func() error) (rejected, fault error) {
 	s.record++
 	s.key, s.active, s.rejection = key, true, nil
-	s.undo = undoLog{steps: s.undo.steps[:0], values: s.undo.values[:0], pending: s.pending}
+	if next := s.inBatch + 1; next < len(s.batch) && unsafe.SliceData(s.batch[next]) == unsafe.SliceData(key) {
+		s.inBatch = next
+	}
+	u := &s.undo
+	u.steps, u.values, u.written, u.pending = u.steps[:0], u.values[:0], 0, s.pending
 	defer func() {
 		if p := recover(); p != nil && p != (unwind{}) {
 			rejected = &PanicError{fmt.Sprint(p), debug.Stack()}
@@ -102,15 +107,14 @@ func (s *Store) fail(cause error) {
 	panic(unwind{})
 }
 
-// remember notes an entry as it is before a write of size bytes.
-func (s *Store) remember(st *state, index uint32, size int) {
-	u, e := &s.undo, &st.entries[index]
-	u.written += size
-	if len(u.steps) == MaxRecordWrites || u.written > MaxRecordBytes {
-		s.Reject(fmt.Errorf("one record may make %d state writes of %d MiB in all, and this one made more", MaxRecordWrites, MaxRecordBytes>>20))
+// add notes an entry as it is before a write of size bytes, unless that would be
+// one too many.
+func (u *undoLog) add(step undoStep, old []byte, size int) bool {
+	if u.written += size; len(u.steps) == MaxRecordWrites || u.written > MaxRecordBytes {
+		return false
 	}
-	u.steps = append(u.steps, undoStep{st, index, len(u.values), e.flags})
-	u.values = append(u.values, st.value(e)...)
+	u.steps, u.values = append(u.steps, step), append(u.values, old...)
+	return true
 }
 
 func (s *Store) rollback() {
@@ -118,8 +122,9 @@ func (s *Store) rollback() {
 	for _, step := range slices.Backward(u.steps) {
 		st := step.state
 		e := &st.entries[step.index]
-		st.set(e, u.values[step.start:])
-		u.values = u.values[:step.start]
+		start := len(u.values) - int(step.oldLen)
+		st.set(e, u.values[start:])
+		u.values = u.values[:start]
 		// The index may have let go of the entry meanwhile, so that flag stays as it is.
 		e.flags = step.flags&^linked | e.flags&linked
 		st.link(step.index)

@@ -27,7 +27,8 @@ type state struct {
 
 	record  uint64 // the record for which current was looked up
 	current uint32
-	lookups int // since the last prefetch
+	lookups int      // since the last prefetch
+	guesses []uint32 // of the entry of each key in the store's batch
 }
 
 // An index finds a state's entries in order, which its table cannot.
@@ -102,23 +103,36 @@ func (st *state) find(key []byte) (index uint32, added bool) {
 	return index, added
 }
 
-// use is find for a key that the job has asked for.
-func (st *state) use(key []byte) uint32 {
-	index, _ := st.find(key)
-	if e := &st.entries[index]; e.uses < math.MaxUint8 {
-		e.uses++
-	}
+// use notes that the job has asked for an entry.
+func (st *state) use(index uint32) uint32 {
+	e := &st.entries[index]
+	e.uses = uint8(min(uint(e.uses)+1, math.MaxUint8))
 	return index
+}
+
+// guessed reports whether the guess for the i-th key of the batch is key's entry.
+func (st *state) guessed(i int, key []byte) bool {
+	return uint(i) < uint(len(st.guesses)) && bytes.Equal(st.key(&st.entries[st.guesses[i]]), key)
 }
 
 // own returns the index of the entry whose key is the current key.
 func (st *state) own() uint32 {
 	if st.record != st.store.record {
-		st.current = st.use(st.currentKey())
-		st.record = st.store.record
-		st.lookups++
+		st.findOwn()
 	}
 	return st.current
+}
+
+func (st *state) findOwn() {
+	s := st.store
+	if s.key != nil && st.guessed(s.inBatch, s.key) {
+		st.current = st.guesses[s.inBatch]
+	} else {
+		st.current, _ = st.find(st.currentKey())
+	}
+	st.use(st.current)
+	st.record = s.record
+	st.lookups++
 }
 
 func (st *state) link(index uint32) {
@@ -140,8 +154,12 @@ func (st *state) stored(index uint32) []byte {
 
 // read returns what the codec wrote for an entry, or nil.
 func (st *state) read(index uint32) []byte {
-	value := st.stored(index)
-	return st.visit(st.key(&st.entries[index]), value)
+	e := &st.entries[index]
+	// Nearly every read is of a live entry that is cached.
+	if value := st.value(e); value != nil && !st.RefreshOnRead && !st.expired(value) {
+		return Payload(value)
+	}
+	return st.visit(st.key(e), st.stored(index))
 }
 
 // put is write by key.
@@ -160,27 +178,41 @@ func (st *state) remove(index uint32) {
 // write replaces an entry's value, header included, or deletes it, on behalf of
 // the current record. It does not need to know the old value.
 func (st *state) write(index uint32, value []byte) {
-	s := st.store
-	size := int(st.entries[index].keyLen) + len(value)
-	if value != nil && size > st.maxEntry {
-		s.Reject(fmt.Errorf("state %q: an entry of %d bytes is over the %d that its changelog topic's max.message.bytes allows", st.Name, size, st.maxEntry))
+	s, e := st.store, &st.entries[index]
+	old, size := st.value(e), int(e.keyLen)+len(value)
+	if size > st.maxEntry && value != nil || !s.undo.add(undoStep{st, index, uint32(len(old)), e.flags}, old, size) {
+		st.refuse(size)
 	}
-	s.remember(st, index, size)
-	st.change(index, value)
+	st.change(index, e, old, value)
 }
 
-// change is write with no way back.
-func (st *state) change(index uint32, value []byte) {
-	s, e := st.store, &st.entries[index]
-	if !e.is(changed) {
-		e.mark(logged, e.valueLen > 0 || e.is(unread))
-		st.changed = append(st.changed, index)
-		s.pending += int(e.keyLen + e.valueLen)
+func (st *state) refuse(size int) {
+	if size > st.maxEntry {
+		st.store.Reject(fmt.Errorf("state %q: an entry of %d bytes is over the %d that its changelog topic's max.message.bytes allows", st.Name, size, st.maxEntry))
 	}
-	e.flags = e.flags&^unread | changed
-	s.pending += len(value) - int(e.valueLen)
-	st.set(e, value)
-	st.link(index)
+	st.store.Reject(fmt.Errorf("one record may make %d state writes of %d MiB in all, and this one made more", MaxRecordWrites, MaxRecordBytes>>20))
+}
+
+// change is write with no way back. It is given the entry and its old value.
+func (st *state) change(index uint32, e *entry, old, value []byte) {
+	flags, growth := e.flags, len(value)-len(old)
+	if flags&changed == 0 {
+		if flags &^= logged; old != nil || flags&unread != 0 {
+			flags |= logged
+		}
+		st.changed = append(st.changed, index)
+		growth += int(e.keyLen) + len(old)
+	}
+	e.flags = flags&^unread | changed
+	st.store.pending += growth
+	if len(value) == len(old) {
+		copy(old, value)
+	} else {
+		st.set(e, value)
+	}
+	if st.index != nil {
+		st.link(index)
+	}
 }
 
 // load reads the given entries, which are unread, in one call.

@@ -30,6 +30,8 @@ type Store struct {
 	now       int64
 	// Sequence numbers the elements of every list. The task's position keeps it.
 	Sequence uint64
+	batch    [][]byte // the keys last prefetched
+	inBatch  int      // the index there of the last key that was run
 	undo     undoLog
 	// Both outlast a recover in user code. A rejection ends with its record; a
 	// fault is final.
@@ -45,7 +47,7 @@ var markKey = []byte("\x00mark")
 
 // Open returns the store that backend holds. The caller closes the backend.
 func Open(backend Backend) (*Store, error) {
-	s := &Store{backend: backend, record: 1}
+	s := &Store{backend: backend, record: 1, inBatch: -1}
 	err := backend.Get([][]byte{markKey}, func(_ int, value []byte) { s.mark = bytes.Clone(value) })
 	return s, err
 }
@@ -68,25 +70,39 @@ func (s *Store) Limit(state, maxEntry int) { s.states[state].maxEntry = maxEntry
 // Prefetch reads, with one call for each state, the entries that a batch of
 // records will want. It passes over a state that the last batch hardly used, and
 // stops at about limit bytes, going by the entries that it has seen.
+//
+// Lookups are quickest if Run is then given these very slices, in order.
 func (s *Store) Prefetch(keys [][]byte, limit int) error {
+	s.batch, s.inBatch = keys, -1
 	for _, st := range s.states {
 		wanted := st.index == nil && st.lookups >= len(keys)/4
-		st.lookups = 0
+		st.lookups, st.guesses = 0, st.guesses[:0]
 		if !wanted {
 			continue
 		}
-		if st.warm(keys); st.whole {
+		if len(st.entries) > 0 {
+			st.guesses = slices.Grow(st.guesses, len(keys))[:len(keys)]
+			st.guess(keys, st.guesses)
+		}
+		if st.whole {
 			continue
 		}
 		s.missing = s.missing[:0]
 		seen := len(st.entries)
 		most := min(seen, limit/len(s.states)/(1+st.paged/(1+seen)))
-		for _, key := range keys {
+		for i, key := range keys {
 			if len(s.missing) > most {
 				break
 			}
-			if index, added := st.find(key); added {
+			if st.guessed(i, key) {
+				continue
+			}
+			index, added := st.find(key)
+			if added {
 				s.missing = append(s.missing, index)
+			}
+			if i < len(st.guesses) {
+				st.guesses[i] = index
 			}
 		}
 		if len(s.missing) > 0 {
@@ -201,7 +217,7 @@ func (s *Store) Shrink(limit int) {
 	}
 	for _, st := range s.states {
 		share := int(float64(limit) * float64(st.size()) / float64(size))
-		if st.index != nil {
+		if st.guesses = nil; st.index != nil {
 			st.index.shrink(share)
 		} else {
 			st.evict(share, func(*entry) {})

@@ -2,7 +2,6 @@ package stores
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"unsafe"
 )
@@ -20,6 +19,7 @@ type Timers struct {
 	// rest is the key from which the backend may have timers that the table lacks,
 	// unless the state is whole.
 	rest   []byte
+	taken  uint32
 	keyBuf []byte
 }
 
@@ -76,12 +76,16 @@ func (t *Timers) Next() (at int64, ok bool, err error) {
 }
 
 // Take removes the timer that Next has just found, and returns its key. No failure
-// of its handler brings it back; putBack does.
-func (t *Timers) Take() (key []byte, putBack func()) {
-	index := t.heap[0].entry
-	t.change(index, nil)
-	return t.key(&t.entries[index])[8:], func() { t.change(index, t.appendHeader(nil)) }
+// of its handler brings it back.
+func (t *Timers) Take() []byte {
+	t.taken = t.heap[0].entry
+	e := &t.entries[t.taken]
+	t.change(t.taken, e, t.value(e), nil)
+	return t.key(e)[8:]
 }
+
+// PutBack undoes the last Take.
+func (t *Timers) PutBack() { t.change(t.taken, &t.entries[t.taken], nil, t.appendHeader(nil)) }
 
 // first returns the earliest cached timer that has not been deleted, or nil.
 func (t *Timers) first() *entry {
@@ -97,8 +101,11 @@ func (t *Timers) first() *entry {
 }
 
 func (t *Timers) less(a, b timer) bool {
-	if a.time != b.time || a.head != b.head {
-		return cmp.Or(cmp.Compare(a.time, b.time), cmp.Compare(a.head, b.head)) < 0
+	if a.time != b.time {
+		return a.time < b.time
+	}
+	if a.head != b.head {
+		return a.head < b.head
 	}
 	return bytes.Compare(t.key(&t.entries[a.entry]), t.key(&t.entries[b.entry])) < 0
 }

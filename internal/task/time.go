@@ -185,12 +185,12 @@ func (t *Task) drain(sets []topology.TimerSet, until int64, budget Budget) (done
 			return false, nil
 		}
 		t.begin()
-		key, putBack := set.Take()
+		key := set.Take()
 		rejected, err := t.run(key, func() error { return set.Fire(key, at) })
 		if rejected != nil && err == nil {
 			timer := &kgo.Record{Topic: t.Group.Name(), Partition: t.Partition, Key: key, Timestamp: time.UnixMilli(at)}
 			if err = t.deadLetter(timer, set.Name, rejected); err != nil {
-				putBack()
+				set.PutBack()
 			}
 		}
 		if err != nil {
