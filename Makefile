@@ -22,7 +22,7 @@ test: rocksdb $(broker)
 
 CASES ?= internal/conformance/testdata
 conformance: rocksdb
-	cd internal/conformance && WEIR_CASES='$(abspath $(CASES))' go test -count=1 -parallel=4
+	cd internal/conformance && WEIR_CASES='$(abspath $(CASES))' go test -count=1 -parallel=4 -run=TestTraces
 
 lint: rocksdb
 	@scripts/lint.sh

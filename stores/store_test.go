@@ -334,3 +334,26 @@ func TestASweepFreesWhatHasExpiredAndNothingElse(t *testing.T) {
 		})
 	}
 }
+
+func TestAnUndoneWriteDoesNotHideWhatItNeverRead(t *testing.T) {
+	store, err := stores.Open(memory.NewBudget(math.MaxInt64).Open())
+	m := stores.NewMap(store.NewScope(), "m", codec.String, codec.Int64)
+	run := func(do func() error) error {
+		rejected, fault := store.Run([]byte("k"), do)
+		check(t, fault)
+		return rejected
+	}
+	check(t, err, run(func() error { m.Put("a", 1); return nil }))
+	store.Seal(func(int, []byte, []byte) {})
+	check(t, store.Save([]byte("mark")))
+	store.Shrink(0)
+	if run(func() error { m.Put("a", 2); return fmt.Errorf("failing with %v", maps.Collect(m.All())) }) == nil {
+		t.Fatal("the record did not fail")
+	}
+	check(t, run(func() error {
+		if got := maps.Collect(m.All()); got["a"] != 1 {
+			return fmt.Errorf("got %v", got)
+		}
+		return nil
+	}))
+}
