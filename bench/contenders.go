@@ -77,7 +77,7 @@ func (r *run) environment() []string {
 		"WEIR_STATE_DIR=" + state,
 		"WEIR_COMMIT_INTERVAL=" + commitInterval.String(),
 		"WEIR_COMPRESSION=" + r.compression,
-		"WEIR_MEMORY_LIMIT=1GiB",
+		"WEIR_MEMORY_LIMIT=" + r.memory,
 		"WEIR_HTTP_ADDR=127.0.0.1:0",
 	}
 	if r.contender.name == "weir-pipeline" {

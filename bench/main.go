@@ -28,6 +28,7 @@ import (
 type settings struct {
 	brokers     string
 	compression string
+	memory      string
 	seed        uint64
 	warmUp      int
 	records     int
@@ -44,11 +45,12 @@ func main() {
 
 func bench() error {
 	s := settings{brokers: cmp.Or(os.Getenv("WEIR_TEST_BROKERS"), "127.0.0.1:9092")}
-	workloadNames := flag.String("workloads", names(workloads), "workloads to run, separated by commas")
+	workloadNames := flag.String("workloads", names(workloads[:2]), "workloads to run, separated by commas, of "+names(workloads))
 	contenderNames := flag.String("contenders", names(contenders), "contenders to run, separated by commas")
 	flag.IntVar(&s.runs, "runs", 3, "runs of each contender on each workload; the tables give medians")
 	flag.IntVar(&s.warmUp, "warmup", 3_000_000, "records before the measurement")
 	flag.IntVar(&s.records, "records", 3_000_000, "records to measure")
+	flag.StringVar(&s.memory, "weir-memory", "1GiB", "Weir's memory limit; the peers always have 1 GiB")
 	flag.Uint64Var(&s.seed, "seed", 1, "seed of the input")
 	flag.StringVar(&s.compression, "compression", "none", "compression of every producer: none, lz4, snappy or zstd")
 	flag.DurationVar(&s.timeout, "timeout", 10*time.Minute, "time after which a run fails")

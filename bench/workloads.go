@@ -21,6 +21,7 @@ type workload struct {
 var workloads = []workload{
 	{name: "totals-10k", keys: 10_000, partitions: 6, pipeline: totalsPipeline, model: totalsModel},
 	{name: "totals-1m", keys: 1_000_000, partitions: 6, pipeline: totalsPipeline, model: totalsModel, tuning: manyKeys},
+	{name: "totals-wide", keys: 10_000_000, partitions: 64, pipeline: totalsPipeline, model: totalsModel, tuning: manyKeys},
 }
 
 // When few keys come twice between commits, Kafka Streams' cache costs more than it saves, and

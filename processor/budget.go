@@ -1,5 +1,7 @@
 package processor
 
+import "runtime"
+
 // A budget shares out WEIR_MEMORY_LIMIT. No part depends on the number of
 // partitions or keys.
 type budget struct {
@@ -15,6 +17,10 @@ type budget struct {
 	// queue is for fetched records that wait for their task, and fetch for one
 	// round of fetches, once decoded.
 	queue, fetch int
+	// sending is for the producer's records in flight.
+	sending int
+	// saves is how many tasks may save at once.
+	saves int
 }
 
 // maxTail bounds the changelog bytes, over all tasks, that are committed but not
@@ -22,18 +28,25 @@ type budget struct {
 // one would write each key less often.
 const maxTail = 192 << 20
 
+// fixedBytes is what the process takes before it has done anything: code, threads
+// and the databases' own structures.
+const fixedBytes = 72 << 20
+
 func newBudget(c *Config) budget {
-	limit := int64(c.MemoryLimit)
+	free := int64(c.MemoryLimit) - fixedBytes
+	// RocksDB and its allocator take about twice the block cache.
 	b := budget{
-		heap:    limit * 6 / 10,
-		backend: limit / 5,
-		cache:   int(limit / 4),
-		epoch:   int(min(limit/24, 64<<20)),
-		queue:   int(min(limit/64, 16<<20)),
-		fetch:   int(min(limit/64, 16<<20)),
+		heap:    free * 65 / 100,
+		backend: free * 12 / 100,
+		cache:   int(free / 4),
+		epoch:   int(min(free/32, 64<<20)),
+		queue:   int(min(free/64, 16<<20)),
+		fetch:   int(min(free/64, 16<<20)),
+		sending: int(min(free/64, 16<<20)),
+		saves:   min(runtime.GOMAXPROCS(0), int(1+free/(128<<20))),
 	}
 	if c.StateBackend == backendMemory {
-		b.heap, b.backend, b.cache = limit*9/10, limit*4/10, b.cache/2
+		b.heap, b.backend, b.cache = free, free*4/10, b.cache/2
 	}
 	return b
 }

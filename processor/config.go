@@ -119,7 +119,7 @@ const (
 	backendMemory  = "memory"
 	onErrorStop    = "stop"
 	httpOff        = "off"
-	minMemory      = 64 << 20
+	minMemory      = 128 << 20
 )
 
 var compressions = map[string]kgo.CompressionCodec{
@@ -173,7 +173,7 @@ func (c *Config) complete(jobName string) error {
 			c.MemoryLimit = Bytes(limit)
 		}
 	}
-	check(c.MemoryLimit >= minMemory, "WEIR_MEMORY_LIMIT", "%d bytes is under the 64MiB that the service needs", c.MemoryLimit)
+	check(c.MemoryLimit >= minMemory, "WEIR_MEMORY_LIMIT", "%d bytes is under the 128MiB that the service needs", c.MemoryLimit)
 	check(c.ReplicationFactor >= -1, "WEIR_REPLICATION_FACTOR", "%d is not a number of replicas", c.ReplicationFactor)
 	if strings.EqualFold(c.HTTPAddr, httpOff) {
 		c.HTTPAddr = httpOff

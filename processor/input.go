@@ -1,9 +1,11 @@
 package processor
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -120,6 +122,20 @@ type chunk struct {
 	records []*kgo.Record
 	bytes   int
 	arrived time.Time
+	// detached is set once the records no longer refer to the fetch that they came in.
+	detached bool
+}
+
+// detach copies the records' bytes. A few that wait for a slow task would otherwise
+// keep a whole fetch, with every other partition's, from being freed.
+func (c *chunk) detach() {
+	c.detached = true
+	for _, r := range c.records {
+		r.Key, r.Value = bytes.Clone(r.Key), bytes.Clone(r.Value)
+		for i, h := range r.Headers {
+			r.Headers[i] = kgo.RecordHeader{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)}
+		}
+	}
 }
 
 func newChunk(source int, records []*kgo.Record) chunk {

@@ -138,10 +138,13 @@ func (l *loop) advance(ctx context.Context) time.Duration {
 		l.seal(ctx)
 	}
 
-	// A commit is a chain of round trips. With every core busy, each would wait for
-	// the scheduler, and the commit would take several intervals.
-	cores := runtime.GOMAXPROCS(0)
-	canProcess := func() bool { return !l.pause.Load() && (l.inFlight == nil || l.busy[processing] < max(1, cores-1)) }
+	// A pause waits for every task that is processing, so only a few more run than
+	// there are cores. A commit is a chain of round trips: with every core busy, each
+	// would wait for the scheduler, and the commit would take several intervals.
+	atOnce := 2 * runtime.GOMAXPROCS(0)
+	if l.inFlight != nil {
+		atOnce = max(1, runtime.GOMAXPROCS(0)-1)
+	}
 	for _, w := range l.workers {
 		if w.activity != idle {
 			continue
@@ -153,13 +156,12 @@ func (l *loop) advance(ctx context.Context) time.Duration {
 		ticks := w.start == nil && !now.Before(w.due)
 		switch behind := l.feedBehind(w); {
 		case blocked(w):
-			// Each save has buffers of its own, so only a few run at once.
-			if !w.task.Open() && !w.committing && l.busy[saving] < cores {
+			if !w.task.Open() && !w.committing {
 				l.start(w, saving, func() (int, error) { return 0, w.save(budget.CacheBytes) })
 			}
 		case behind != nil:
 			l.start(w, fetching, func() (int, error) { return 0, behind.fetch(w.ctx) })
-		case (len(w.queue) > 0 || ticks) && canProcess():
+		case (len(w.queue) > 0 || ticks) && !l.pause.Load() && l.busy[processing] < atOnce:
 			var next *chunk
 			if len(w.queue) > 0 {
 				next = new(w.queue[0])

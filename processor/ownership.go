@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -47,7 +46,7 @@ func (l *loop) openTasks(ctx context.Context) error {
 			return cluster.Errorf("topic %q was given more partitions", id.Source)
 		}
 		ctx, cancel := context.WithCancel(ctx)
-		w := &worker{id: id, group: l.layout.groups[id.Source], dir: l.dir.task(id), ctx: ctx, cancel: cancel, log: l.Logger}
+		w := &worker{id: id, group: l.layout.groups[id.Source], dir: l.dir.task(id), ctx: ctx, cancel: cancel, log: l.Logger, saves: l.saves}
 		l.workers[id] = w
 		r := &restore{worker: w, service: l.service, layout: l.layout, shares: &l.shares}
 		l.start(w, restoring, func() (int, error) { return 0, r.run(ctx) })
@@ -102,7 +101,7 @@ func (l *loop) handOver(ctx context.Context, ids []assign.Task) error {
 		return err
 	}
 	var saves sync.WaitGroup
-	errs, turns := make([]error, len(leaving)), make(chan struct{}, runtime.GOMAXPROCS(0))
+	errs := make([]error, len(leaving))
 	for i, w := range leaving {
 		if l.workers[w.id] == nil {
 			continue // its restore was cut short
@@ -110,8 +109,6 @@ func (l *loop) handOver(ctx context.Context, ids []assign.Task) error {
 		l.stopFetching(w)
 		delete(l.workers, w.id)
 		saves.Go(func() {
-			turns <- struct{}{}
-			defer func() { <-turns }()
 			errs[i] = w.explain(w.save(math.MaxInt))
 			w.close()
 		})

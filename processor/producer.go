@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -41,8 +42,6 @@ type slab struct {
 	promise func(*kgo.Record, error)
 }
 
-const maxSlabs = 128
-
 // A sealedEpoch is a task's share of a transaction.
 type sealedEpoch struct {
 	*task.Epoch
@@ -56,6 +55,7 @@ func newProducer(ctx context.Context, s *service, l *layout) (*producer, error) 
 			pinned[name] = true
 		}
 	}
+	maxSlabs := max(8, s.budget.sending/int(unsafe.Sizeof(slab{})))
 	session, err := kgo.NewGroupTransactSession(clientOptions(s.Config,
 		kgo.ConsumerGroup(s.AppID),
 		kgo.TransactionalID(s.AppID+"-"+s.dir.instance), kgo.TransactionTimeout(s.TransactionTimeout),
@@ -167,7 +167,7 @@ func (p *producer) send(ctx context.Context, e *task.Epoch) error {
 }
 
 func (p *producer) slab(ctx context.Context) (*slab, error) {
-	if len(p.free) == 0 && p.slabs < maxSlabs {
+	if len(p.free) == 0 && p.slabs < cap(p.free) {
 		p.slabs++
 		s := new(slab)
 		s.promise = func(r *kgo.Record, err error) {

@@ -55,7 +55,7 @@ func (l *loop) enqueue(fetches kgo.Fetches) error {
 // feed polls for more while the queues have room. A task that has fallen behind
 // stops being fetched, or it would fill the queues and hold the others to its pace.
 func (l *loop) feed(now time.Time) {
-	const behind = time.Second
+	const waiting, behind = 200 * time.Millisecond, time.Second
 	var moving, stalled int
 	for _, w := range l.workers {
 		switch {
@@ -65,6 +65,11 @@ func (l *loop) feed(now time.Time) {
 		case w.paused && len(w.queue) == 0:
 			l.input.client.ResumeFetchPartitions(w.partitions())
 			w.paused, w.due = false, now // a source may now be idle
+		}
+		for i := range w.queue {
+			if c := &w.queue[i]; !c.detached && now.Sub(c.arrived) > waiting && (i > 0 || w.activity != processing) {
+				c.detach()
+			}
 		}
 		if w.paused {
 			stalled += w.queued

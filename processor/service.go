@@ -35,7 +35,9 @@ type service struct {
 	// epochBytes is budget.epoch, or less after a slow commit.
 	epochBytes int
 	notReady   atomic.Value // string
-	hasRun     bool         // some task has opened
+	// saves limits how many tasks save at once, since each needs memory to do so.
+	saves  chan struct{}
+	hasRun bool // some task has opened
 }
 
 func clientOptions(c *Config, more ...kgo.Opt) []kgo.Opt {
@@ -53,7 +55,7 @@ func backoff(tries int) time.Duration { return min(10*time.Millisecond<<min(trie
 
 func serve(ctx context.Context, groups []*topology.Group, c *Config) (err error) {
 	s := &service{Config: c, groups: groups, budget: newBudget(c), metrics: newMetrics()}
-	s.epochBytes = s.budget.epoch
+	s.epochBytes, s.saves = s.budget.epoch, make(chan struct{}, s.budget.saves)
 	s.notReady.Store("starting")
 
 	if s.dir, err = openStateDir(c); err != nil {

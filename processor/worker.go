@@ -44,8 +44,9 @@ type worker struct {
 	// share at the time.
 	shrunkTo, shrunkFor int
 
-	due time.Time // when the task next needs a tick
-	log *slog.Logger
+	due   time.Time // when the task next needs a tick
+	log   *slog.Logger
+	saves chan struct{}
 
 	// The rest belongs to the loop at all times.
 	activity activity
@@ -183,6 +184,8 @@ func (w *worker) overfull(share int) bool {
 // save writes the committed changes to the backend and, if the cache is over its
 // share, makes room. The worker must have nothing uncommitted.
 func (w *worker) save(share int) error {
+	w.saves <- struct{}{}
+	defer func() { <-w.saves }()
 	if w.tail > 0 {
 		// The sweep comes after the save, to take in its entries. The mark has the
 		// one before, which at worst repeats a sweep.

@@ -74,13 +74,12 @@ func newBed(b *testing.B, backend string) bed {
 }
 
 func (b bed) run(keys [][]byte, work func()) {
-	handle := func() error { work(); return nil }
 	for batch := range slices.Chunk(keys, 1024) {
 		if err := b.store.Prefetch(batch, math.MaxInt); err != nil {
 			b.Fatal(err)
 		}
 		for _, key := range batch {
-			if rejected, fault := b.store.Run(key, handle); rejected != nil || fault != nil {
+			if rejected, fault := b.store.Run(key, func() error { work(); return nil }); rejected != nil || fault != nil {
 				b.Fatal(rejected, fault)
 			}
 		}

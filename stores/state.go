@@ -299,7 +299,7 @@ func after(prefix []byte) []byte {
 // evict shrinks the table, and tells lost of each entry that takes a visible value
 // with it.
 func (st *state) evict(limit int, lost func(*entry)) {
-	st.table.shrink(limit, func(e *entry) {
+	st.shrink(limit, func(e *entry) {
 		if st.visible(st.value(e)) {
 			st.whole = false
 			lost(e)

@@ -45,7 +45,7 @@ func TestKilledAtEachStepOfACommit(t *testing.T) {
 
 func TestKilledWhileSavingAndWhileRestoring(t *testing.T) {
 	// The state is twice the cache, so it is saved and evicted again and again.
-	a := newApp(t, stock, 2, "WEIR_MEMORY_LIMIT=64MiB")
+	a := newApp(t, stock, 2, "WEIR_MEMORY_LIMIT=128MiB")
 	a.keys, a.padding = 20_000, strings.Repeat("-", 2000)
 	proxy, dir := a.Proxy(), t.TempDir()
 	killWhileSaving := func(p *rig.Process) {

@@ -44,8 +44,8 @@ func (j *job) send(value string) string {
 		data = nil
 	}
 	j.driver.SendRaw("in", []byte("k"), data, time.UnixMilli(1234), []topology.Header{{Key: "h", Value: []byte("old")}, {Key: "h", Value: []byte("new")}})
-	for _, letter := range j.driver.DeadLetters() {
-		return "error: " + letter.Cause
+	if letters := j.driver.DeadLetters(); len(letters) > 0 {
+		return "error: " + letters[0].Cause
 	}
 	for _, output := range topologytest.Values(j.driver, topology.NewTopic("out", codec.String, codec.Bytes)) {
 		if output == nil {

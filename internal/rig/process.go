@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -15,10 +16,12 @@ import (
 	"time"
 )
 
-// Build compiles a main package into dir, with the race detector if the test has it.
-func Build(dir, pkg string) (string, error) {
+// Build compiles a main package into dir, with the race detector if the test has
+// it. Flags come after that one, and so override it.
+func Build(dir, pkg string, flags ...string) (string, error) {
 	path := filepath.Join(dir, filepath.Base(pkg))
-	if out, err := exec.Command("go", "build", "-race="+strconv.FormatBool(race), "-o", path, pkg).CombinedOutput(); err != nil {
+	args := slices.Concat([]string{"build", "-race=" + strconv.FormatBool(race), "-o", path}, flags, []string{pkg})
+	if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, out)
 	}
 	return path, nil
@@ -154,6 +157,17 @@ func (p *Process) Metric(series string) int {
 		p.t.Fatalf("there is no metric %s", series)
 	}
 	return int(value)
+}
+
+// PeakMemory returns the most bytes that the process has had resident.
+func (p *Process) PeakMemory() (bytes int) {
+	p.t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+	Check(p.t, err)
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	_, err = fmt.Sscan(rest, &bytes)
+	Check(p.t, err)
+	return bytes << 10
 }
 
 // AwaitTasks waits until the process is ready and runs exactly n tasks.

@@ -52,12 +52,13 @@ type Task struct {
 	firstOutput int // of the current record, in the epoch
 	outputBytes int
 	keys        [][]byte
+	lent        []byte
 }
 
 // New binds the group's operators to store. The caller then restores the store
 // and calls Resume.
 func New(config Config, store *stores.Store) (*Task, error) {
-	t := &Task{Config: config, store: store, topics: slices.Concat(config.Logs, config.Sinks)}
+	t := &Task{Config: config, store: store, topics: slices.Concat(config.Logs, config.Sinks), lent: []byte{}}
 	if config.DeadLetters != nil {
 		t.topics = append(t.topics, *config.DeadLetters)
 	}
@@ -159,6 +160,7 @@ func (t *Task) Process(source int, records []*kgo.Record, now int64, budget Budg
 		return 0, err
 	}
 	t.keys = t.keys[:0]
+	defer func() { clear(t.keys) }()
 	for _, r := range records {
 		if r.Key != nil && !r.Attrs.IsControl() {
 			t.keys = append(t.keys, r.Key)
@@ -226,7 +228,17 @@ func (t *Task) checkPlacement(r *kgo.Record) error {
 
 // handle consumes r, and reports whether it got through rather than being set aside.
 func (t *Task) handle(input topology.Raw, key []byte, r *kgo.Record) (bool, error) {
-	rejected, err := t.run(key, func() error { return input(r.Key, r.Value, r.Timestamp, copyHeaders(r.Headers)) })
+	// An operator that kept a reference to the record, even an unused one, would keep
+	// the whole fetch that it came in from being freed.
+	t.lent = append(append(t.lent[:0], r.Key...), r.Value...)
+	k, v := r.Key, r.Value
+	if k != nil {
+		k = t.lent[:len(k):len(k)]
+	}
+	if v != nil {
+		v = t.lent[len(r.Key):]
+	}
+	rejected, err := t.run(key, func() error { return input(k, v, r.Timestamp, copyHeaders(r.Headers)) })
 	if rejected != nil && err == nil {
 		err = t.deadLetter(r, "", rejected)
 	}

@@ -30,10 +30,9 @@ static void free_rules(void *state) {
 
 static const char *filter_name(void *state) { return "weir.expiry"; }
 
-static void *new_filter(void **state) {
-	*state = calloc(1, sizeof(rules));
-	return rocksdb_compactionfilter_create(*state, free_rules, expired, filter_name);
-}
+static void *new_rules(void) { return calloc(1, sizeof(rules)); }
+
+static void *new_filter(void *state) { return rocksdb_compactionfilter_create(state, free_rules, expired, filter_name); }
 
 static void set_floor(void *state, const void *prefix, size_t length, int64_t floor) {
 	rules *all = state;
@@ -69,10 +68,8 @@ type expiry struct {
 
 // newFilter returns a filter that owns the rules.
 func (e *expiry) newFilter() grocksdb.CompactionFilter {
-	var rules unsafe.Pointer
-	filter := C.new_filter(&rules)
-	e.rules = rules
-	return grocksdb.NewNativeCompactionFilter(filter)
+	e.rules = C.new_rules()
+	return grocksdb.NewNativeCompactionFilter(C.new_filter(e.rules))
 }
 
 // Expire implements stores.Backend. Every compaction drops expired entries, and a
