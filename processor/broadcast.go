@@ -3,7 +3,6 @@ package processor
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/internal/cluster"
@@ -51,42 +50,9 @@ func (w *worker) caughtUp() bool {
 // feedBehind returns a feed that the worker should fetch now, or nil.
 func (l *loop) feedBehind(w *worker) *feed {
 	for _, f := range w.feeds {
-		if f.next < max(f.catchUp, l.broadcastEnds[f.partition]) && !w.hasPage() {
+		if f.next < max(f.catchUp, l.ends.broadcasts[f.partition]) && !w.hasPage() {
 			return f
 		}
 	}
 	return nil
-}
-
-type broadcastNews struct {
-	ends map[cluster.Partition]int64
-	err  error
-}
-
-// watchBroadcasts reports the ends of the broadcast topics until it is stopped.
-func (l *loop) watchBroadcasts(ctx context.Context) (_ <-chan broadcastNews, stop func()) {
-	const period = 100 * time.Millisecond
-	var partitions []cluster.Partition
-	for _, g := range l.groups {
-		for _, b := range g.Broadcasts {
-			partitions = append(partitions, l.layout.topics[b.Topic].All()...)
-		}
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	news, done := make(chan broadcastNews), make(chan struct{})
-	go func() {
-		defer close(done)
-		for len(partitions) > 0 && cluster.Sleep(ctx, period) {
-			var n broadcastNews
-			n.ends, n.err = cluster.StableEnds(ctx, l.admin, partitions)
-			select {
-			case news <- n:
-			case <-ctx.Done():
-			}
-		}
-	}()
-	return news, func() {
-		cancel()
-		<-done
-	}
 }

@@ -33,9 +33,7 @@ func (l *loop) seal(ctx context.Context) {
 		e := &t.epochs[i]
 		seals.Go(func() {
 			e.Epoch = e.worker.task.Seal(t.sealedAt.UnixMilli())
-			if e.worker.schedule() != nil {
-				e.worker.due = t.sealedAt // the tick will meet the fault again, and report it
-			}
+			e.worker.schedule()
 		})
 	}
 	seals.Wait()

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/assign"
-	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/task"
 )
 
@@ -38,7 +37,7 @@ type loop struct {
 	busy    [saving + 1]int // workers, by activity
 	pause   atomic.Bool
 
-	broadcastEnds map[cluster.Partition]int64
+	ends ends
 	// tidy is set while retentions are yet to be lowered to the job's TTLs.
 	tidy bool
 
@@ -69,7 +68,7 @@ func (l *loop) run(ctx context.Context) error {
 	// A commit or a restore is ended by the loop, not by a signal.
 	work := context.WithoutCancel(ctx)
 	l.tidy = l.members.balancer.Uniform()
-	broadcasts, stopWatching := l.watchBroadcasts(work)
+	ends, stopWatching := l.watchEnds(work)
 	defer stopWatching()
 	err := l.openTasks(work)
 	timer := time.NewTimer(0)
@@ -90,8 +89,8 @@ func (l *loop) run(ctx context.Context) error {
 			err = l.finish(work, r)
 		case outcome := <-l.outcome:
 			err = l.conclude(outcome)
-		case news := <-broadcasts:
-			l.broadcastEnds, err = news.ends, news.err
+		case l.ends = <-ends:
+			err = l.ends.err
 		case <-timer.C:
 		}
 		if err == nil && l.tidy {
@@ -152,6 +151,7 @@ func (l *loop) advance(ctx context.Context) time.Duration {
 		if w.start != nil && w.caughtUp() {
 			l.startFetching(w)
 		}
+		l.tellEnds(w)
 		// Timers too wait for the broadcasts to catch up.
 		ticks := w.start == nil && !now.Before(w.due)
 		switch behind := l.feedBehind(w); {
@@ -166,7 +166,6 @@ func (l *loop) advance(ctx context.Context) time.Duration {
 			if len(w.queue) > 0 {
 				next = new(w.queue[0])
 			}
-			w.task.SetEnds(w.knownEnds())
 			w.dequeues, open = next != nil, true
 			l.start(w, processing, func() (int, error) { return w.process(next, budget) })
 		case w.start == nil && !ticks && w.due.Before(wake):

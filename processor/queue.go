@@ -1,7 +1,6 @@
 package processor
 
 import (
-	"math"
 	"slices"
 	"time"
 
@@ -46,7 +45,6 @@ func (l *loop) enqueue(fetches kgo.Fetches) error {
 		group := l.layout.groups[p.Topic]
 		w := l.workers[assign.Task{Source: group.Name(), Partition: p.Partition}]
 		c := newChunk(slices.Index(group.Sources, p.Topic), p.Records)
-		w.ends[c.source] = p.HighWatermark
 		w.queue, w.queued = append(w.queue, c), w.queued+c.bytes
 	})
 	return nil
@@ -64,7 +62,7 @@ func (l *loop) feed(now time.Time) {
 			w.paused = true
 		case w.paused && len(w.queue) == 0:
 			l.input.client.ResumeFetchPartitions(w.partitions())
-			w.paused, w.due = false, now // a source may now be idle
+			w.paused = false
 		}
 		for i := range w.queue {
 			if c := &w.queue[i]; !c.detached && now.Sub(c.arrived) > waiting && (i > 0 || w.activity != processing) {
@@ -80,13 +78,4 @@ func (l *loop) feed(now time.Time) {
 	if moving < l.budget.queue && stalled < 4*l.budget.queue {
 		l.input.poll()
 	}
-}
-
-// knownEnds returns how far the worker's sources reach. While they are not being
-// fetched, any of them may have a backlog.
-func (w *worker) knownEnds() []int64 {
-	if w.paused {
-		return slices.Repeat([]int64{math.MaxInt64}, len(w.ends))
-	}
-	return slices.Clone(w.ends)
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -115,8 +114,8 @@ func (r *restore) attempt(ctx context.Context) error {
 	if r.tail == 0 {
 		r.expire() // the last sweep may have been cut short
 	}
-	r.task.SetEnds(r.ends)
-	return r.schedule()
+	r.schedule()
+	return nil
 }
 
 func (r *restore) own(topic string) cluster.Partition {
@@ -131,11 +130,6 @@ func (r *restore) readBounds(ctx context.Context) (err error) {
 	for _, b := range r.group.Broadcasts {
 		partitions = append(partitions, r.layout.topics[b.Topic].All()...)
 	}
-	for i, d := range r.group.States {
-		if d.Kind == stores.KindUnionList {
-			partitions = append(partitions, r.layout.topics[r.group.logs[i]].All()...)
-		}
-	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	r.bounds, err = cluster.ReadBounds(ctx, r.service.admin, partitions)
@@ -147,7 +141,7 @@ func (r *restore) openCopy(now time.Time) error {
 	if err != nil {
 		return err
 	}
-	r.backend, r.start, r.ends, r.feeds = backend, nil, nil, nil
+	r.backend, r.start, r.feeds = backend, nil, nil
 	r.restartTail()
 	if r.store, err = stores.Open(backend); err != nil {
 		return err
@@ -177,7 +171,9 @@ func (r *restore) restoreState(ctx context.Context, index int, committed, state 
 	if at.Offset > 0 && (committed == nil || at.TopicID != id) {
 		return fmt.Errorf("%w: it holds an earlier state named %q", errOutdated, declared.Name)
 	}
-	state.TopicID = id
+	if state.TopicID = id; committed != nil {
+		r.store.SetExpiry(index, committed.Expiry)
+	}
 	if err := r.service.raiseRetention(ctx, name, declared.TTL, committed); err != nil {
 		return err
 	}
@@ -192,46 +188,6 @@ func (r *restore) restoreState(ctx context.Context, index int, committed, state 
 		return r.readUnion(ctx, index)
 	}
 	return err
-}
-
-// readUnion gives a union list the elements that every task has committed.
-func (r *restore) readUnion(ctx context.Context, index int) error {
-	var union [][]byte
-	size := int64(0)
-	for _, p := range r.layout.topics[r.group.logs[index]].All() {
-		// The high watermark may fall inside another task's transaction, so records
-		// count only once their marker has been read.
-		elements, open := map[string][]byte{}, map[int64][][2][]byte{}
-		reader := r.reader(p)
-		reader.Markers = true
-		err := reader.Replay(ctx, r.bounds[p].Start, r.bounds[p].End, func(records []*kgo.Record, _ int64) error {
-			for _, record := range records {
-				if !record.Attrs.IsControl() {
-					open[record.ProducerID] = append(open[record.ProducerID], [2][]byte{bytes.Clone(record.Key), bytes.Clone(record.Value)})
-					continue
-				}
-				for _, change := range open[record.ProducerID] {
-					key, value := string(change[0]), change[1]
-					size += int64(len(value) - len(elements[key]))
-					if elements[key] = value; value == nil {
-						delete(elements, key)
-					}
-				}
-				delete(open, record.ProducerID)
-			}
-			if share := r.shares.cache.Load(); size > share {
-				return fmt.Errorf("the union of state %q is over the %d KiB that each task has for it: keep less in it, or raise WEIR_MEMORY_LIMIT", r.group.States[index].Name, share>>10)
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-		for _, key := range slices.Sorted(maps.Keys(elements)) {
-			union = append(union, elements[key])
-		}
-	}
-	return r.store.SetUnion(index, union)
 }
 
 func (r *restore) reader(p cluster.Partition) *changelog.Reader {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -116,5 +117,48 @@ func TestRunReturnsMistakes(t *testing.T) {
 	err := processor.Run(t.Context(), topology.New("empty"), processor.Config{})
 	if err == nil || !strings.Contains(err.Error(), "WEIR_BROKERS") || !strings.Contains(err.Error(), "no source") {
 		t.Errorf("got %v", err)
+	}
+}
+
+// The busy source's backlog keeps its task from fetching for a while. The quiet one's
+// records, which are in the topic all along, must not be taken for silence; and the
+// timers must fire once it really is silent.
+func TestASourceIsIdleOnlyWithNoBacklog(t *testing.T) {
+	k := rig.Connect(t)
+	busy, quiet, out := k.Topic("busy", 1), k.Topic("quiet", 1), k.Topic("out", 1)
+	const slow = 300
+	var seen, late, fired atomic.Int64
+	at := func(topic string, ms int64) *kgo.Record {
+		return &kgo.Record{Topic: topic, Key: []byte("k"), Value: []byte(topic), Timestamp: time.UnixMilli(ms)}
+	}
+	job := topology.New(k.App)
+	merged := topology.Merge(topology.Source(job, text(busy)), topology.Source(job, text(quiet).IdleAfter(2*time.Second)))
+	topology.Process(merged, "work", func(s *topology.Scope[string, string]) topology.Handler[string, string] {
+		timers := s.EventTimers("timers", func(topology.Timer[string]) error { fired.Add(1); return nil })
+		return func(r topology.Record[string, string]) error {
+			if !r.Time.After(s.Watermark()) {
+				late.Add(1)
+			}
+			if seen.Add(1); r.Value == busy {
+				timers.Set(r.Time)
+				time.Sleep(10 * time.Millisecond)
+			}
+			return nil
+		}
+	}).Sink(text(out))
+
+	var backlog []*kgo.Record
+	for i := range int64(slow) {
+		backlog = append(backlog, at(busy, 10_000+i))
+	}
+	k.Produce(append(backlog, at(quiet, 1))...)
+	defer start(t, k, job, processor.Config{StateDir: t.TempDir()})()
+	for ms := int64(2); seen.Load() < slow+ms/2; ms++ {
+		time.Sleep(100 * time.Millisecond)
+		k.Produce(at(quiet, ms))
+	}
+	rig.Eventually(t, "the timers", func() bool { return fired.Load() == slow-1 })
+	if late.Load() > 0 {
+		t.Errorf("%d records were late", late.Load())
 	}
 }

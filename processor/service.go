@@ -13,10 +13,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/internal/admin"
 	"github.com/weir/weir/internal/cluster"
-	"github.com/weir/weir/internal/task"
 	"github.com/weir/weir/topology"
 )
 
@@ -185,38 +183,6 @@ func (s *service) attempt(ctx context.Context) error {
 	}
 	defer input.close()
 	return newLoop(s, layout, input, producer).run(ctx)
-}
-
-// checkJob refuses a job that does not fit a recent position, before it joins the
-// group. In a rolling deployment it would otherwise get no task, and look healthy
-// until it had replaced every instance that could run. Each restore checks again,
-// so what cannot be read here is passed over.
-func (s *service) checkJob(ctx context.Context, l *layout) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	for _, g := range s.groups {
-		topic := l.topics[l.groups[g.Name()].positionTopic()]
-		first := topic.All()[:1]
-		ends, _ := cluster.StableEnds(ctx, s.admin, first)
-		var last []byte
-		reader := changelog.Reader{Client: s.admin, Topic: topic, MaxBytes: 1 << 20}
-		if reader.Replay(ctx, max(0, ends[first[0]]-64), ends[first[0]], func(records []*kgo.Record, _ int64) error {
-			if len(records) > 0 {
-				last = records[len(records)-1].Value
-			}
-			return nil
-		}) != nil {
-			continue
-		}
-		position, err := task.ParsePosition(last)
-		if err == nil {
-			_, err = position.TakeOver(g, s.DropStates, 0)
-		}
-		if err != nil {
-			return fmt.Errorf("topic %q: %w", topic.Name, err)
-		}
-	}
-	return nil
 }
 
 // idle follows the group while no task is open, until timeout or, if

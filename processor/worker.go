@@ -1,7 +1,6 @@
 package processor
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -52,9 +51,8 @@ type worker struct {
 	activity activity
 	ctx      context.Context // of what it asks of Kafka
 	cancel   context.CancelFunc
-	// The restore sets these three.
+	// The restore sets these two.
 	start      []int64 // where each source is first fetched; nil once that has begun
-	ends       []int64 // how far each source is known to reach
 	feeds      []*feed
 	queue      []chunk
 	queued     int  // bytes
@@ -63,7 +61,8 @@ type worker struct {
 	committing bool
 	paused     bool // its partitions are not being fetched
 	leaving    bool
-	untried    bool // it has a changed position that has yet to commit
+	endsAt     time.Time // of the last ends that the task was told
+	untried    bool      // it has a changed position that has yet to commit
 }
 
 type activity int
@@ -123,17 +122,20 @@ func (w *worker) process(c *chunk, budget task.Budget) (done int, err error) {
 			}
 		}
 	}
-	return done, cmp.Or(err, w.schedule())
+	w.schedule()
+	return done, err
 }
 
 // schedule notes when the task next needs a tick.
-func (w *worker) schedule() error {
+func (w *worker) schedule() {
 	next, err := w.task.NextTick()
+	if err != nil {
+		next = 0 // the tick will report it
+	}
 	// It is looked at again within the hour, and far times would overflow.
 	if w.due = time.UnixMilli(max(next, 1)); next > time.Now().Add(time.Hour).UnixMilli() {
 		w.due = time.Now().Add(time.Hour)
 	}
-	return err
 }
 
 // sealable reports whether the worker has an epoch that the loop may seal now.

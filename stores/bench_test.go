@@ -220,3 +220,27 @@ func BenchmarkTimer(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkQueue adds to a map of a given size, and takes its first entry.
+func BenchmarkQueue(b *testing.B) {
+	for _, size := range []int64{10, 100_000} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			bed, key, next := newBed(b, "memory"), benchKeys(1), int64(0)
+			m := stores.NewMap(bed.store.NewScope(), "s", codec.Int64, codec.Int64)
+			put := func() { m.Put(next, 0); next++ }
+			bed.run(slices.Repeat(key, int(size)), put)
+			rounds(b, slices.Repeat(key, cachedKeys), func(keys [][]byte) {
+				bed.run(keys, func() {
+					for first := range m.All() {
+						if m.Remove(first); first != next-size {
+							b.Errorf("the first key is %d, not %d", first, next-size)
+						}
+						break
+					}
+					put()
+				})
+				bed.settle(64 << 20)
+			})
+		})
+	}
+}

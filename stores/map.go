@@ -1,6 +1,7 @@
 package stores
 
 import (
+	"bytes"
 	"fmt"
 	"iter"
 
@@ -14,7 +15,8 @@ type Map[K, V any] struct {
 	collection *collection
 	keys       coder[K]
 	values     coder[V]
-	iterating  int
+	// visiting is the key of the entry that the innermost loop is at, if there is one.
+	visiting []byte
 }
 
 // A MapReader is the part of a [Map] that changes nothing.
@@ -61,7 +63,9 @@ func (m *Map[K, V]) Contains(key K) bool { return m.collection.read(m.entry(key)
 
 // IsEmpty reports whether there is no entry that a read could return. It
 // refreshes nothing.
-func (m *Map[K, V]) IsEmpty() bool { return m.collection.empty(m.collection.group()) }
+func (m *Map[K, V]) IsEmpty() bool {
+	return !m.collection.has(m.collection.group(), func([]byte) bool { return true })
+}
 
 // All yields the entries in the order of their encoded keys. Meanwhile entries may
 // be changed or removed, but adding one fails the record.
@@ -69,9 +73,9 @@ func (m *Map[K, V]) All() iter.Seq2[K, V] { return func(yield func(K, V) bool) {
 
 func (m *Map[K, V]) each(yield func(K, V) bool) {
 	c := m.collection
-	m.iterating++
-	defer func() { m.iterating-- }()
+	defer func(outer []byte) { m.visiting = outer }(m.visiting)
 	c.scan(c.group(), func(stored, data []byte) bool {
+		m.visiting = stored
 		key, _ := m.keys.decode(stored[len(groupOf(stored)):])
 		value, _ := m.values.decode(c.visit(stored, data))
 		return yield(key, value)
@@ -90,7 +94,7 @@ func (m *Map[K, V]) writable() *collection {
 func (m *Map[K, V]) Put(key K, value V) {
 	c, index := m.writable(), m.entry(key)
 	// Whether the loop saw the new entry would depend on what was cached.
-	if m.iterating > 0 && !c.ReturnExpired && !c.visible(c.stored(index)) {
+	if m.visiting != nil && !c.visible(c.stored(index)) && !bytes.Equal(c.key(&c.entries[index]), m.visiting) {
 		c.store.Reject(fmt.Errorf("state %q had an entry added during a loop over it: add it after the loop", c.Name))
 	}
 	c.write(index, m.values.entry(value))

@@ -89,6 +89,9 @@ func (s *Store) Run(key []byte, handle func() error) (rejected, fault error) {
 	return handle(), nil
 }
 
+// Fault returns the failure of storage that has ended the store's use, if there has been one.
+func (s *Store) Fault() error { return s.fault }
+
 // AllowBroadcast lets the rest of the current Run write the named broadcast state.
 func (s *Store) AllowBroadcast(name string) { s.broadcast = name }
 

@@ -252,6 +252,9 @@ func (st *state) fill(index uint32, value []byte) {
 
 // adopt caches what the backend has for key, unless the table knows better.
 func (st *state) adopt(key, value []byte) {
+	if !st.visible(value) {
+		return
+	}
 	if index, added := st.locate(key); added || st.entries[index].is(unread) {
 		st.fill(index, value)
 	}

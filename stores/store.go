@@ -133,12 +133,16 @@ func (s *Store) Seal(each func(state int, key, value []byte)) {
 // Pending returns the most bytes that Seal would hand out now.
 func (s *Store) Pending() int { return s.pending }
 
-// Apply replays one committed change.
+// Apply replays one committed change. The state's floor must be a committed one.
 func (s *Store) Apply(state int, key, value []byte) error {
 	st := s.states[state]
 	if value != nil {
 		if err := checkEntry(value); err != nil {
 			return err
+		}
+		// A changelog keeps far more than is live, and the memory backend has room only for that.
+		if st.expired(value) {
+			value = nil
 		}
 	}
 	index, _ := st.find(key)

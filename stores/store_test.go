@@ -357,3 +357,54 @@ func TestAnUndoneWriteDoesNotHideWhatItNeverRead(t *testing.T) {
 		return nil
 	}))
 }
+
+func TestALargeMapIsReadOnlyAsFarAsItIsUsed(t *testing.T) {
+	const size = 20_000
+	backend := &countingBackend{Backend: memory.NewBudget(math.MaxInt64).Open()}
+	store, err := stores.Open(backend)
+	check(t, err)
+	m := stores.NewMap(store.NewScope(), "m", codec.Int64, codec.Int64)
+	run := func(do func()) {
+		rejected, fault := store.Run([]byte("k"), func() error { do(); return nil })
+		check(t, rejected, fault)
+	}
+	for n := range int64(size) {
+		run(func() { m.Put(n, n) })
+	}
+	store.Seal(func(int, []byte, []byte) {})
+	check(t, store.Save([]byte("mark")))
+	store.Shrink(0)
+
+	// As a queue, and then cleared, it is never read from its start again.
+	for n := range int64(size / 2) {
+		run(func() {
+			m.Put(size+n, 0)
+			for first := range m.All() {
+				if m.Remove(first); first != n {
+					t.Errorf("the first key is %d, not %d", first, n)
+				}
+				break
+			}
+		})
+	}
+	run(m.Clear)
+	for range 1000 {
+		run(func() {
+			if !m.IsEmpty() {
+				t.Error("it is not empty")
+			}
+		})
+	}
+	if pages := len(backend.scans); pages > size/100 {
+		t.Errorf("%d pages were read", pages)
+	}
+}
+
+func TestExpiredRecordsTakeNoRoomInARestore(t *testing.T) {
+	c := newCounter(t, memory.NewBudget(1000).Open())
+	c.store.SetExpiry(0, stores.Expiry{Floor: 2})
+	for i := range 100 {
+		check(t, c.store.Apply(0, fmt.Append(nil, i), []byte("\x01\x00\x00\x00\x00\x00\x0112345678")))
+	}
+	check(t, c.store.Save([]byte("mark")))
+}

@@ -24,7 +24,7 @@ func OnBroadcast[K, Out, BK, BV, MK, MV any](
 	}
 	state := stores.NewBroadcast(s.State, name, keys, values)
 	b.broadcasts = append(b.broadcasts, Broadcast{topic.name, name})
-	b.Broadcasts = append(b.Broadcasts, topic.Decoder(func(r Record[BK, BV]) error {
+	b.Broadcasts = append(b.Broadcasts, topic.input(func(r Record[BK, BV]) error {
 		b.store.AllowBroadcast(name)
 		s.current, s.active = Record[K, struct{}]{Time: r.Time, Headers: r.Headers, NullKey: true}, true
 		return s.leave(handle(r, state))

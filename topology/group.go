@@ -122,6 +122,9 @@ type binding struct {
 	store      *stores.Store
 	sink       func(topic string) Raw
 	broadcasts []Broadcast
+	// firing is set while a processing-time timer, for firingAt, is handled.
+	firing   bool
+	firingAt int64
 	// handlers maps each *Stream[K, V] to its Handler[K, V], whatever K and V are.
 	handlers map[any]any
 }

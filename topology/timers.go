@@ -19,10 +19,22 @@ type Timer[K any] struct {
 //
 // If a timer's handler fails, all that it did is undone, and the timer is
 // dead-lettered.
-type Timers struct{ set *stores.Timers }
+type Timers struct {
+	set     *stores.Timers
+	binding *binding
+}
 
 // Set adds a timer for the current key, unless it has one at that time.
-func (t Timers) Set(at time.Time) { t.set.Set(at.UnixMilli()) }
+//
+// If the handler of a processing-time timer sets another for no later than its own
+// time, that is set for the next millisecond instead, or it could fire for ever.
+func (t Timers) Set(at time.Time) {
+	ms, b := at.UnixMilli(), t.binding
+	if t.set.Kind == stores.KindProcessingTimers && b.firing && ms <= b.firingAt {
+		ms = b.Now + 1
+	}
+	t.set.Set(ms)
+}
 
 // Delete removes the current key's timer at that time, if it has one.
 func (t Timers) Delete(at time.Time) { t.set.Delete(at.UnixMilli()) }
@@ -42,11 +54,15 @@ func (s *Scope[K, Out]) ProcessingTimers(name string, handle func(Timer[K]) erro
 func (s *Scope[K, Out]) timers(name string, kind stores.Kind, handle func(Timer[K]) error) Timers {
 	set := stores.NewTimers(s.State, name, kind)
 	s.operator.Timers = append(s.operator.Timers, TimerSet{set, func(key []byte, at int64) error {
+		if b := s.binding; kind == stores.KindProcessingTimers {
+			b.firing, b.firingAt = true, at
+			defer func() { b.firing = false }()
+		}
 		s.current, s.active = Record[K, struct{}]{Time: time.UnixMilli(at)}, true
 		if err := s.key.Decode(key, &s.current.Key); err != nil {
 			return s.leave(fmt.Errorf("decoding a timer's key: %w", err))
 		}
 		return s.leave(handle(Timer[K]{s.current.Key, s.current.Time}))
 	}})
-	return Timers{set}
+	return Timers{set, s.binding}
 }

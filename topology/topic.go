@@ -100,12 +100,7 @@ func Source[K, V any](t *Topology, topic Topic[K, V]) *Stream[K, V] {
 	stream := &Stream[K, V]{topology: t, source: src, key: topic.key}
 	src.bind = func(b *binding) Raw {
 		next := stream.handler(b)
-		return topic.Decoder(func(r Record[K, V]) (err error) {
-			if topic.time != nil {
-				if r.Time, err = topic.time(r); err != nil {
-					return fmt.Errorf("reading the time: %w", err)
-				}
-			}
+		return topic.input(func(r Record[K, V]) error {
 			if b.RecordTime = r.Time.UnixMilli(); b.RecordTime > b.Now+maxAhead.Milliseconds() {
 				return fmt.Errorf("its time, %s, is over an hour ahead of the clock", r.Time.UTC().Format(time.RFC3339))
 			}
@@ -113,6 +108,19 @@ func Source[K, V any](t *Topology, topic Topic[K, V]) *Stream[K, V] {
 		})
 	}
 	return stream
+}
+
+// input is Decoder for a topic that the job reads, whose records may tell their own time.
+func (t Topic[K, V]) input(next Handler[K, V]) Raw {
+	if t.time == nil {
+		return t.Decoder(next)
+	}
+	return t.Decoder(func(r Record[K, V]) (err error) {
+		if r.Time, err = t.time(r); err != nil {
+			return fmt.Errorf("reading the time: %w", err)
+		}
+		return next(r)
+	})
 }
 
 // Raw takes an encoded record. A nil key or value is null, and both are only lent.

@@ -36,7 +36,7 @@ func ReadBounds(ctx context.Context, cl *kgo.Client, partitions []Partition) (ma
 	if err != nil {
 		return nil, err
 	}
-	ends, err := listOffsets(ctx, cl, latest, false, partitions)
+	ends, err := Ends(ctx, cl, partitions)
 	if err != nil {
 		return nil, err
 	}
@@ -47,12 +47,20 @@ func ReadBounds(ctx context.Context, cl *kgo.Client, partitions []Partition) (ma
 	return bounds, nil
 }
 
+// Ends returns the high watermark of each partition.
+func Ends(ctx context.Context, cl *kgo.Client, partitions []Partition) (map[Partition]int64, error) {
+	return listOffsets(ctx, cl, latest, false, partitions)
+}
+
 // StableEnds returns how far each partition can be read without waiting for a transaction.
 func StableEnds(ctx context.Context, cl *kgo.Client, partitions []Partition) (map[Partition]int64, error) {
 	return listOffsets(ctx, cl, latest, true, partitions)
 }
 
 func listOffsets(ctx context.Context, cl *kgo.Client, which int64, stable bool, partitions []Partition) (map[Partition]int64, error) {
+	if len(partitions) == 0 {
+		return nil, nil
+	}
 	req := kmsg.NewPtrListOffsetsRequest()
 	if stable {
 		req.IsolationLevel = 1

@@ -101,7 +101,13 @@ func TestStopsRatherThanGuess(t *testing.T) {
 		"source changed": {func(a *app) {
 			a.in = a.Topic("other", 1)
 			a.env = append(a.env, a.pipeline("totals"))
+			_, err := a.Admin.DeleteGroup(a.Context(), a.App)
+			rig.Check(a.t, err)
 		}, []string{"it has records", "rename the state"}},
+		"source removed with its state": {func(a *app) {
+			a.in = a.Topic("other", 1)
+			a.env = append(a.env, a.pipeline("renamed"))
+		}, []string{"which the job no longer has", "WEIR_DROP_STATES=totals"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a := newApp(t, stock, 1)

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -127,6 +128,10 @@ func (t *Task) sink(name string) topology.Raw {
 	topic := &t.topics[index]
 	return func(key, value []byte, at time.Time, headers []topology.Header) error {
 		size, ms := messageSize(key, value, headers), at.UnixMilli()
+		// A timer for just after "no watermark yet" has no time that means anything.
+		if ms < math.MinInt64/2 {
+			ms = t.job.Now
+		}
 		if err := topic.check(key, size, ms, t.job.Now); err != nil {
 			return err
 		}

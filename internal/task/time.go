@@ -19,8 +19,9 @@ type clocks struct {
 	eventTimers      [][]topology.TimerSet
 	hasEventTimers   bool
 	processingTimers []topology.TimerSet
-	// ends has, for each source, an offset that it is known to have reached.
+	// ends has each source's end offset, as it was at endsAt.
 	ends     []int64
+	endsAt   int64
 	sealedAt int64
 }
 
@@ -45,9 +46,12 @@ func (t *Task) setTime(now int64) {
 	t.store.SetTime(now)
 }
 
-// SetEnds tells the task how far each source is known to reach. One with a backlog
-// is never idle.
-func (t *Task) SetEnds(ends []int64) { copy(t.ends, ends) }
+// SetEnds tells the task where its sources ended at a time. Only that can show one
+// to be idle: records that have not arrived may just not have been fetched.
+func (t *Task) SetEnds(ends []int64, at int64) {
+	copy(t.ends, ends)
+	t.endsAt = at
+}
 
 // Offset returns where a source resumes.
 func (t *Task) Offset(source int) int64 { return t.sources[source].Offset }
@@ -76,13 +80,9 @@ func (t *Task) observe(source int) {
 	}
 }
 
-// idleAt returns when a source is idle if nothing more comes from it.
-func (t *Task) idleAt(source int) int64 {
-	after, at := t.Group.Clocks[source].IdleAfter, t.sources[source]
-	if after == 0 || at.Offset < t.ends[source] {
-		return math.MaxInt64
-	}
-	return at.ActiveAt + after.Milliseconds()
+func (t *Task) idle(source int) bool {
+	after, at := t.Group.Clocks[source].IdleAfter.Milliseconds(), t.sources[source]
+	return after > 0 && at.Offset >= t.ends[source] && t.endsAt >= at.ActiveAt+after
 }
 
 // combined returns the least of the active sources' watermarks or, if all are idle,
@@ -93,7 +93,7 @@ func (t *Task) combined() int64 {
 		return greatest
 	}
 	for i, at := range t.sources {
-		if greatest = max(greatest, at.Watermark); t.idleAt(i) > t.job.Now {
+		if greatest = max(greatest, at.Watermark); !t.idle(i) {
 			least = min(least, at.Watermark)
 		}
 	}
@@ -104,6 +104,9 @@ func (t *Task) combined() int64 {
 // budget ran out first, a later Tick or Process goes on.
 func (t *Task) Tick(now int64, budget Budget) (done bool, err error) {
 	t.setTime(now)
+	if err := t.store.Fault(); err != nil {
+		return false, err
+	}
 	if now >= t.expiryDue() {
 		t.begin()
 	}
@@ -120,11 +123,6 @@ func (t *Task) NextTick() (int64, error) {
 		return math.MinInt64, nil
 	}
 	_, next, err := earliest(t.processingTimers)
-	for i := range t.sources {
-		if at := t.idleAt(i); at > t.job.Now {
-			next = min(next, at)
-		}
-	}
 	return min(next, t.expiryDue()), err
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/weir/weir/internal/task"
 	"github.com/weir/weir/stores"
 	"github.com/weir/weir/topology"
 )
@@ -108,6 +109,14 @@ func (d *Driver) Deploy(job *topology.Topology, dropped ...string) {
 	d.tasks = nil
 	for _, r := range old {
 		r.close()
+		if slices.ContainsFunc(groups, func(g *topology.Group) bool { return g.Name() == r.group.Name() }) {
+			continue
+		}
+		for _, state := range r.group.States {
+			if !slices.Contains(dropped, state.Name) {
+				d.check(task.MissingStateError(state.Name))
+			}
+		}
 	}
 	for _, g := range groups {
 		for p := range int32(d.partitions) {

@@ -303,3 +303,28 @@ func TestHooksRunOnceForEachOpening(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestATimerThatSetsItselfForNowWaitsForTheClock(t *testing.T) {
+	d := New(t, jobOf(func(s *scope) handler {
+		var timers topology.Timers
+		timers = s.ProcessingTimers("t", func(timer) error {
+			s.Emit("tick")
+			timers.Set(s.Now())
+			return nil
+		})
+		return func(record) error { timers.Set(s.Now()); return nil }
+	}))
+	Send(d, in, "k", "")
+	expect(t, d, "tick")
+	d.Advance(time.Millisecond)
+	expect(t, d, "tick")
+}
+
+func TestATimerCanBeSetForTheFirstWatermark(t *testing.T) {
+	d := New(t, jobOf(func(s *scope) handler {
+		timers := s.EventTimers("t", func(timer) error { s.Emit("fired"); return nil })
+		return func(record) error { timers.Set(s.Watermark().Add(time.Millisecond)); return nil }
+	}))
+	Send(d, in, "k", "")
+	expect(t, d, "fired")
+}

@@ -15,8 +15,8 @@ import (
 // commits at random points, aborts, crashes, lost disks and caches as small as
 // nothing. Every run must give the same outputs, dead letters and state.
 //
-// That catches a job which remembers something outside its state, changes a value
-// without writing it back, or reads the real clock. job is called once for each run.
+// That catches a job which remembers something outside its state, or reads the real
+// clock. job is called once for each run.
 func Run(t *testing.T, job func() *topology.Topology, test func(*testing.T, *Driver), options ...Option) {
 	t.Helper()
 	s := newSettings(options)

@@ -263,6 +263,7 @@ func (r *runner) do(run func(now int64) (done bool, err error)) {
 		r.budget = task.Budget{Pause: new(atomic.Bool), EpochBytes: math.MaxInt, CacheBytes: math.MaxInt}
 		last := next == len(r.pending)-1
 		r.budget.Pause.Store(last && d.chance(2))
+		r.core.SetEnds(nil, r.pending[next].now) // there is never a backlog
 		done, err := r.pending[next].run(r.pending[next].now)
 		d.check(err)
 		switch {

@@ -1,0 +1,180 @@
+package stores
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/tidwall/btree"
+)
+
+// scan calls yield, in the order of their keys, for a group's visible entries with
+// their values as they are when they are reached, until it returns false. It skips
+// one that has been removed by then. What is added meanwhile is not reached, provided
+// that its key is past all the group's others, or not past the one being yielded.
+//
+// It merges the cached entries with the backend's, a page at a time, so that a
+// group may be larger than memory.
+func (c *collection) scan(group []byte, yield func(key, value []byte) bool) {
+	chain := c.chain(group)
+	group = c.groups.key(&c.groups.entries[chain])
+	cached, rest := c.open(chain, group)
+	defer func() { c.spare = cached.buf }()
+
+	// before yields the cached entries up to key, or all for nil.
+	before := func(key []byte) bool {
+		for e := cached.peek(); e != nil && (key == nil || bytes.Compare(c.key(e), key) < 0); e = cached.peek() {
+			c.use(cached.batch[0])
+			cached.batch = cached.batch[1:]
+			if value := c.value(e); c.visible(value) && !yield(c.key(e), value) {
+				return false
+			}
+		}
+		return true
+	}
+	for before(rest) && rest != nil {
+		var data []byte
+		var page [][2][]byte
+		rest = c.readPage(group, rest, func(key, value []byte) {
+			data = append(append(data, key...), value...)
+			n := len(data) - len(value)
+			page = append(page, [2][]byte{data[n-len(key) : n], data[n:]})
+		})
+		for _, pair := range page {
+			key, value := pair[0], pair[1]
+			if !before(key) {
+				return
+			}
+			if e := cached.peek(); e != nil && bytes.Equal(c.key(e), key) {
+				continue
+			}
+			if e := c.get(key); e != nil && !e.is(unread) {
+				value = c.value(e)
+			}
+			if c.visible(value) && !yield(key, value) {
+				return
+			}
+		}
+	}
+}
+
+// open returns a cursor on a group's cached entries, and the key from which the
+// backend may have others, or nil. It first caches pages until it has the group's
+// first entry, so that no later scan has to wade through what has been removed.
+func (c *collection) open(chain uint32, group []byte) (_ cursor, rest []byte) {
+	for {
+		cached := c.cursor(chain)
+		if c.whole || c.chains[chain].complete {
+			return cached, nil
+		}
+		if rest = c.frontiers[chain]; rest == nil {
+			rest = group
+		} else if e := cached.peek(); e != nil && bytes.Compare(c.key(e), rest) < 0 {
+			return cached, rest
+		}
+		c.spare = cached.buf
+		if c.frontiers[chain] = c.readPage(group, rest, c.adopt); c.frontiers[chain] == nil {
+			delete(c.frontiers, chain)
+			c.chains[chain].complete = true
+		}
+	}
+}
+
+func (c *collection) readPage(group, from []byte, take func(key, value []byte)) []byte {
+	next, err := c.page(group, from, take)
+	if err != nil {
+		c.store.fail(err)
+	}
+	return next
+}
+
+// A cursor goes through a group's cached entries in order, a batch at a time.
+type cursor struct {
+	*collection
+	batch, buf []uint32
+	// While there may be more, tree is set. They come after last and no later than end.
+	tree      *btree.BTreeG[uint32]
+	last, end uint32
+}
+
+// shortChain is the most that is sorted for each scan.
+const shortChain = 32
+
+func (c *collection) cursor(chain uint32) cursor {
+	k := cursor{collection: c, buf: c.spare[:0]}
+	c.spare = nil // scans may nest
+	for at := &c.chains[chain].first; *at != 0; {
+		if index := *at - 1; c.keep(index) {
+			k.buf, at = append(k.buf, index), &c.next[index]
+		} else {
+			*at = c.next[index]
+		}
+	}
+	slices.Reverse(k.buf) // which is all that a list needs
+	order := func(a, b uint32) int { return bytes.Compare(c.keyOf(a), c.keyOf(b)) }
+	slices.SortFunc(k.buf, order)
+
+	if k.tree = c.trees[chain]; k.tree == nil && len(k.buf) <= shortChain {
+		k.batch = k.buf
+		return k
+	}
+	if k.tree == nil {
+		k.tree = btree.NewBTreeGOptions(func(a, b uint32) bool { return bytes.Compare(c.keyOf(a), c.keyOf(b)) < 0 }, btree.Options{NoLocks: true})
+		c.trees[chain] = k.tree
+	}
+	for _, index := range k.buf {
+		k.tree.Load(index)
+	}
+	c.chains[chain].first, c.inTrees = 0, c.inTrees+len(k.buf)
+	first, ok := k.tree.Min()
+	if k.end, _ = k.tree.Max(); ok {
+		k.fill(first, true)
+	} else {
+		k.tree = nil
+	}
+	return k
+}
+
+// keep reports whether an entry is to stay in the index, and if not unflags it.
+func (c *collection) keep(index uint32) bool {
+	e := &c.entries[index]
+	e.mark(linked, c.visible(c.value(e)))
+	return e.is(linked)
+}
+
+// peek returns the next entry, or nil.
+func (k *cursor) peek() *entry {
+	for len(k.batch) == 0 {
+		if k.tree == nil {
+			return nil
+		}
+		k.fill(k.last, false)
+	}
+	return &k.entries[k.batch[0]]
+}
+
+// fill takes the next batch from the tree, and removes from that what has gone.
+func (k *cursor) fill(from uint32, inclusive bool) {
+	batch, tree, end := k.buf[:0], k.tree, k.keyOf(k.end)
+	tree.Ascend(from, func(index uint32) bool {
+		if bytes.Compare(k.keyOf(index), end) > 0 {
+			return false
+		}
+		if inclusive || index != from {
+			batch = append(batch, index)
+		}
+		return len(batch) < shortChain
+	})
+	if k.buf = batch; len(batch) < shortChain {
+		k.tree = nil
+	} else {
+		k.last = batch[len(batch)-1]
+	}
+	k.batch = slices.DeleteFunc(batch, func(index uint32) bool {
+		gone := !k.keep(index)
+		if gone {
+			tree.Delete(index)
+			k.inTrees--
+		}
+		return gone
+	})
+}
