@@ -52,7 +52,8 @@ func (m *Map[K, V]) entry(key K) uint32 {
 	c := m.collection
 	c.keyBuf = m.keys.append(c.group(), key)
 	index, _ := c.find(c.keyBuf)
-	return c.use(index)
+	c.use(index)
+	return index
 }
 
 // Get returns the value under key, and whether there is one.

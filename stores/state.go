@@ -104,10 +104,9 @@ func (st *state) find(key []byte) (index uint32, added bool) {
 }
 
 // use notes that the job has asked for an entry.
-func (st *state) use(index uint32) uint32 {
+func (st *state) use(index uint32) {
 	e := &st.entries[index]
 	e.uses = uint8(min(uint(e.uses)+1, math.MaxUint8))
-	return index
 }
 
 // guessed reports whether the guess for the i-th key of the batch is key's entry.

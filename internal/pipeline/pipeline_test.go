@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -47,13 +48,14 @@ func (j *job) send(value string) string {
 	if letters := j.driver.DeadLetters(); len(letters) > 0 {
 		return "error: " + letters[0].Cause
 	}
-	for _, output := range topologytest.Values(j.driver, topology.NewTopic("out", codec.String, codec.Bytes)) {
-		if output == nil {
-			return "tombstone"
-		}
-		return string(output)
+	switch outputs := topologytest.Values(j.driver, topology.NewTopic("out", codec.String, codec.Bytes)); {
+	case len(outputs) == 0:
+		return "-"
+	case outputs[0] == nil:
+		return "tombstone"
+	default:
+		return string(bytes.Join(outputs, []byte(" and ")))
 	}
-	return "-"
 }
 
 // expect takes pairs of a value and its result. An error need only contain the text given.
