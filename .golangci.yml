@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [chaos, grocksdb_clean_link]
+
 linters:
   default: standard
   enable:

@@ -8,7 +8,7 @@ export GOFLAGS := $(strip $(filter-out -tags=grocksdb_clean_link,$(shell go env 
 # Tests and benchmarks use the broker in WEIR_TEST_BROKERS, or else start their own.
 broker := $(if $(WEIR_TEST_BROKERS),,kafka-up)
 
-.PHONY: build demo test conformance lint bench rocksdb env kafka-up kafka-down
+.PHONY: build demo test conformance chaos lint bench rocksdb env kafka-up kafka-down
 
 build: rocksdb
 	go build -o bin/processor ./cmd/processor
@@ -23,6 +23,10 @@ test: rocksdb $(broker)
 CASES ?= internal/conformance/testdata
 conformance: rocksdb
 	cd internal/conformance && WEIR_CASES='$(abspath $(CASES))' go test -count=1 -parallel=4 -run=TestTraces
+
+# For example: make chaos ARGS='-faults 60 -seed 7'
+chaos: rocksdb
+	cd internal/chaos && go test -tags=grocksdb_clean_link,chaos -count=1 -timeout=2h -args $(ARGS)
 
 lint: rocksdb
 	@scripts/lint.sh

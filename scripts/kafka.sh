@@ -2,6 +2,7 @@
 # Runs a single-node Apache Kafka on 127.0.0.1:9092 in the background.
 #   kafka.sh up     starts it on an empty log folder, unless it is running
 #   kafka.sh down   stops it and removes its data
+#   kafka.sh command  prints, a word on each line, the command that runs a class of Kafka's
 set -euo pipefail
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
@@ -16,26 +17,30 @@ running() {
 
 listening() { (: </dev/tcp/127.0.0.1/9092) 2>/dev/null; }
 
-up() {
-	running && return
-	if listening; then
-		die "Another program listens on 127.0.0.1:9092: stop it, or set WEIR_TEST_BROKERS to test against it."
-	fi
+# prepare fetches the jars, and sets java to the command that runs one of their classes.
+prepare() {
 	need_java
 	if [ ! "$home/fetched" -nt "$root/scripts/kafka/pom.xml" ]; then
 		echo "Fetching Apache Kafka" >&2
 		rm -rf "$home/libs"
 		mvn --batch-mode --quiet --file "$root/scripts/kafka/pom.xml" \
 			org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
-			-DincludeScope=runtime -DoutputDirectory="$home/libs"
+			-DincludeScope=runtime -DoutputDirectory="$home/libs" >&2
 		touch "$home/fetched"
 	fi
-
-	cd "$home"
-	rm -rf data
-	local java=(java -Xmx1g -XX:+UseParallelGC -cp "$home/libs/*"
+	java=("$(command -v java)" -Xmx1g -XX:+UseParallelGC -cp "$home/libs/*"
 		-Dorg.slf4j.simpleLogger.showDateTime=true -Dorg.slf4j.simpleLogger.defaultLogLevel=warn
 		-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info)
+}
+
+up() {
+	running && return
+	if listening; then
+		die "Another program listens on 127.0.0.1:9092: stop it, or set WEIR_TEST_BROKERS to test against it."
+	fi
+	prepare
+	cd "$home"
+	rm -rf data
 	"${java[@]}" kafka.tools.StorageTool format --cluster-id d2Vpci10ZXN0LWJyb2tlcg --config "$config" >log 2>&1 ||
 		die "Could not format Kafka's storage: see $home/log"
 	nohup "${java[@]}" kafka.Kafka "$config" </dev/null >>log 2>&1 &
@@ -62,5 +67,9 @@ down() {
 case ${1:-} in
 up) up ;;
 down) down ;;
-*) die "usage: kafka.sh up|down" ;;
+command)
+	prepare
+	printf '%s\n' "${java[@]}"
+	;;
+*) die "usage: kafka.sh up|down|command" ;;
 esac

@@ -56,8 +56,8 @@ func Start(t testing.TB, binary string, env ...string) *Process {
 		if log := p.Log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "\ngoroutine ") {
 			t.Error("the service raced or crashed")
 		}
-		if t.Failed() {
-			t.Logf("log of process %d:\n%.8000s", p.cmd.Process.Pid, p.Log())
+		if log := p.Log(); t.Failed() {
+			t.Logf("the end of the log of process %d:\n%s", p.cmd.Process.Pid, log[max(0, len(log)-8000):])
 		}
 	})
 	return p

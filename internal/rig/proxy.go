@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -40,7 +41,11 @@ type Proxy struct {
 func (k *Kafka) Proxy() *Proxy {
 	p := &Proxy{t: k.t, ports: map[string]int32{}}
 	p.Set(nil)
-	p.Address = net.JoinHostPort(loopback, strconv.Itoa(int(p.portFor(k.Brokers[0]))))
+	var addresses []string
+	for _, broker := range k.Brokers {
+		addresses = append(addresses, net.JoinHostPort(loopback, strconv.Itoa(int(p.portFor(broker)))))
+	}
+	p.Address = strings.Join(addresses, ",")
 	return p
 }
 

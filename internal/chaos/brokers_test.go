@@ -1,0 +1,92 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/weir/weir/internal/rig"
+)
+
+// A broker is one node of a cluster that the test owns.
+type broker struct {
+	t       *testing.T
+	address string
+	command []string // up to the class
+	config  string
+	running *exec.Cmd
+}
+
+func freeAddress(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	rig.Check(t, err)
+	defer func() { rig.Check(t, listener.Close()) }()
+	return listener.Addr().String()
+}
+
+// startBrokers starts three nodes, each a broker and a controller, that keep three
+// replicas of everything.
+func startBrokers(t *testing.T) (brokers []*broker) {
+	java, err := exec.Command("../../scripts/kafka.sh", "command").Output()
+	rig.Check(t, err)
+	settings, err := os.ReadFile("../../scripts/kafka/server.properties")
+	rig.Check(t, err)
+	var controllers, voters []string
+	for id := range 3 {
+		controllers = append(controllers, freeAddress(t))
+		voters = append(voters, fmt.Sprint(id, "@", controllers[id]))
+	}
+	for id := range 3 {
+		dir := t.TempDir()
+		b := &broker{t: t, address: freeAddress(t), command: strings.Split(strings.TrimSpace(string(java)), "\n"), config: filepath.Join(dir, "server.properties")}
+		// Of two settings with one name, the later counts.
+		rig.Check(t, os.WriteFile(b.config, fmt.Appendf(settings, `
+node.id=%d
+controller.quorum.voters=%s
+listeners=PLAINTEXT://%s,CONTROLLER://%s
+advertised.listeners=PLAINTEXT://%[3]s
+log.dirs=%[5]s/data
+default.replication.factor=3
+min.insync.replicas=2
+offsets.topic.replication.factor=3
+transaction.state.log.replication.factor=3
+transaction.state.log.min.isr=2
+broker.session.timeout.ms=4000
+broker.heartbeat.interval.ms=500
+`, id, strings.Join(voters, ","), b.address, controllers[id], dir), 0o600))
+		if out, err := b.java("kafka.tools.StorageTool", "format", "--cluster-id", "d2Vpci1jaGFvcy1icm9rZQ", "--config", b.config).CombinedOutput(); err != nil {
+			t.Fatalf("formatting a broker's storage: %v\n%s", err, out)
+		}
+		b.start()
+		t.Cleanup(b.kill)
+		brokers = append(brokers, b)
+	}
+	for _, b := range brokers {
+		rig.Eventually(t, "a broker to listen", func() bool {
+			conn, err := net.Dial("tcp", b.address)
+			return err == nil && conn.Close() == nil
+		})
+	}
+	return brokers
+}
+
+func (b *broker) java(args ...string) *exec.Cmd {
+	return exec.Command(b.command[0], append(b.command[1:len(b.command):len(b.command)], args...)...)
+}
+
+func (b *broker) start() {
+	b.running = b.java("kafka.Kafka", b.config)
+	rig.Check(b.t, b.running.Start())
+}
+
+func (b *broker) kill() {
+	if b.running.Process.Kill() == nil {
+		_ = b.running.Wait() // it says only that the process was killed
+	}
+}
