@@ -24,7 +24,7 @@ import (
 //   - one transaction is in flight at most, and any failure ends the loop;
 //   - a task saves only when it has no open or committing epoch;
 //   - a rebalance first commits everything, and no task processes until the next
-//     assignment, so no epoch outlives the generation in which it was made.
+//     assignment, which ends the loop unless ownership was unbroken.
 type loop struct {
 	*service
 	layout   *layout

@@ -90,8 +90,15 @@ func (l *loop) handOver(ctx context.Context, ids []assign.Task) error {
 			w.cancel()
 		}
 	}
-	if err := l.settle(ctx); err != nil || len(leaving) == 0 {
-		return err
+	// In the middle of a rebalance the fence is out of date. All that can be open then
+	// is the first epoch of a task that has just been restored, which nobody needs.
+	if l.members.active {
+		if err := l.settle(ctx); err != nil {
+			return err
+		}
+	}
+	if len(leaving) == 0 {
+		return nil
 	}
 	busy := func(w *worker) bool { return w.activity != idle }
 	if err := l.await(ctx, func() bool { return !slices.ContainsFunc(leaving, busy) }); err != nil {
@@ -109,7 +116,9 @@ func (l *loop) handOver(ctx context.Context, ids []assign.Task) error {
 		l.stopFetching(w)
 		delete(l.workers, w.id)
 		saves.Go(func() {
-			errs[i] = w.explain(w.save(math.MaxInt))
+			if !w.task.Open() && l.StateBackend == backendRocksDB {
+				errs[i] = w.explain(w.save(math.MaxInt))
+			}
 			w.close()
 		})
 	}
