@@ -32,6 +32,8 @@ const (
 	partitions = 6
 	keys       = 600
 	session    = 6 * time.Second
+	// A dead instance's transaction stays open well after its tasks have moved.
+	transaction = 15 * time.Second
 )
 
 // An instance is one place in the deployment, which a series of processes fills.
@@ -76,8 +78,9 @@ func (r *run) step() {
 		if in.Process != nil && in.Exited() {
 			r.t.Fatal("an instance exited by itself")
 		}
-		if time.Now().After(in.mendAt) {
-			in.heal()
+		if in.mend != nil && time.Now().After(in.mendAt) {
+			in.mend()
+			in.mend = nil
 		}
 	}
 }
@@ -89,16 +92,9 @@ func (r *run) feedUntil(what string, holds func() bool) {
 	})
 }
 
-func (in *instance) heal() {
-	if in.mend != nil {
-		in.mend()
-		in.mend = nil
-	}
-}
-
 func (r *run) start(in *instance) {
 	in.Process = rig.Start(r.t, r.binary, "WEIR_BROKERS="+in.proxy.Address, "WEIR_APP_ID="+r.App, "WEIR_STATE_DIR="+in.dir,
-		"WEIR_SESSION_TIMEOUT="+session.String(), "WEIR_TRANSACTION_TIMEOUT="+session.String(), "WEIR_MEMORY_LIMIT=128MiB")
+		"WEIR_SESSION_TIMEOUT="+session.String(), "WEIR_TRANSACTION_TIMEOUT="+transaction.String(), "WEIR_MEMORY_LIMIT=128MiB")
 }
 
 // restart kills an instance, does something to its copies, and starts it again.
@@ -114,22 +110,44 @@ func (r *run) lasting(in *instance, begin, end func()) {
 	in.mend, in.mendAt = end, time.Now().Add(time.Duration(r.schedule.Int64N(int64(2*session))))
 }
 
+func (r *run) freezeInACommit(in *instance) {
+	at, forwarded, victim := []kmsg.Key{kmsg.Produce, kmsg.TxnOffsetCommit, kmsg.EndTxn}[r.schedule.IntN(3)], r.schedule.IntN(2) == 0, in.Process
+	done := in.proxy.At(at, 1, func(_ kmsg.Key, _ []byte, forward func()) bool {
+		if forwarded {
+			forward()
+		}
+		victim.Freeze()
+		return false
+	})
+	// It may have no tasks just now.
+	deadline := time.Now().Add(time.Second)
+	r.feedUntil("a commit", func() bool { return done() || time.Now().After(deadline) })
+	in.proxy.Set(nil)
+}
+
 var harms = map[string]func(*run, *instance){
 	"kill": func(r *run, in *instance) { r.restart(in, func(string) error { return nil }) },
 	"kill in a commit": func(r *run, in *instance) {
-		at, forwarded, victim := []kmsg.Key{kmsg.Produce, kmsg.TxnOffsetCommit, kmsg.EndTxn}[r.schedule.IntN(3)], r.schedule.IntN(2) == 0, in.Process
-		done := in.proxy.At(at, 1, func(_ kmsg.Key, _ []byte, forward func()) bool {
-			if forwarded {
-				forward()
-			}
-			victim.Freeze()
-			return false
-		})
-		// It may have no tasks just now.
-		deadline := time.Now().Add(2 * time.Second)
-		r.feedUntil("a commit", func() bool { return done() || time.Now().After(deadline) })
-		in.proxy.Set(nil)
+		r.freezeInACommit(in)
 		r.restart(in, func(string) error { return nil })
+	},
+	"lose the machine in a commit": func(r *run, in *instance) {
+		r.freezeInACommit(in)
+		in.Kill()
+		in.dir = r.t.TempDir()
+		r.start(in)
+	},
+	// It wakes with its tasks gone, and hears nothing from the group until it has
+	// had the time to commit.
+	"make a zombie": func(r *run, in *instance) {
+		in.Freeze()
+		in.mendAt, in.mend = time.Now().Add(session+2*time.Second), func() {
+			until := time.Now().Add(time.Second)
+			in.proxy.Set(func(key kmsg.Key, _ []byte, forward func()) bool {
+				return (key != kmsg.Heartbeat || time.Now().After(until)) && rig.Pass(forward)
+			})
+			in.Thaw()
+		}
 	},
 	"lose the disk": func(r *run, in *instance) { r.restart(in, os.RemoveAll) },
 	"go back to an old disk": func(r *run, in *instance) {
@@ -179,11 +197,11 @@ func (r *run) restartBroker() {
 	b.start()
 }
 
-// settle ends every fault, and waits until the brokers are whole and all input is committed.
+// settle waits until the faults have ended, the brokers are whole and all input is committed.
 func (r *run) settle() {
-	for _, in := range r.instances {
-		in.heal()
-	}
+	r.feedUntil("the faults to end", func() bool {
+		return !slices.ContainsFunc(r.instances, func(in *instance) bool { return in.mend != nil })
+	})
 	r.feedUntil("every replica to be in sync", func() bool {
 		topics, err := r.Admin.ListTopicsWithInternal(r.Context())
 		for _, topic := range topics {
@@ -244,21 +262,25 @@ func TestChaos(t *testing.T) {
 	names, counts := slices.Sorted(maps.Keys(harms)), map[string]int{}
 	for n := range *faults {
 		// Settling shows that work goes on, and keeps two brokers from being behind at once.
-		const round = 20
+		const round = 10
 		if n%round == 0 {
 			r.settle()
 			fmt.Printf("%d faults, %d records.\n", n, r.lastID)
 		}
 		until := time.Now().Add(time.Duration(r.schedule.IntN(1200)) * time.Millisecond)
 		r.feedUntil("the next fault", func() bool { return time.Now().After(until) })
-		if n%round == round/4 {
+		if n%(2*round) == round/2 {
 			r.restartBroker()
 			counts["restart a broker"]++
 			continue
 		}
-		in, name := r.instances[r.schedule.IntN(len(r.instances))], names[r.schedule.IntN(len(names))]
-		in.heal()
-		harms[name](r, in)
+		// A fault that lasts runs its course, so the next goes to another instance.
+		next, name := r.schedule.IntN(len(r.instances)), names[r.schedule.IntN(len(names))]
+		r.feedUntil("an instance to harm", func() bool {
+			next = (next + 1) % len(r.instances)
+			return r.instances[next].mend == nil
+		})
+		harms[name](r, r.instances[next])
 		counts[name]++
 	}
 
