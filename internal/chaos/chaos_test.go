@@ -139,7 +139,7 @@ var harms = map[string]func(*run, *instance){
 	},
 	// It wakes with its tasks gone, and hears nothing from the group until it has
 	// had the time to commit.
-	"make a zombie": func(r *run, in *instance) {
+	"make a zombie": func(_ *run, in *instance) {
 		in.Freeze()
 		in.mendAt, in.mend = time.Now().Add(session+2*time.Second), func() {
 			until := time.Now().Add(time.Second)
