@@ -209,8 +209,8 @@ func (l *layout) check(ctx context.Context, cl *kgo.Client, groups []*topology.G
 }
 
 func partitionsChanged(source string, now, before int32, where string) error {
-	return fmt.Errorf("topic %q has %d partitions, but %s has state for %d, so keys would be parted from their state: "+
-		"start afresh under a new WEIR_APP_ID", source, now, where, before)
+	return fmt.Errorf("topic %q has %d partitions, but %s has state for %d, so keys would be parted from their state: %s",
+		source, now, where, before, startAfresh)
 }
 
 func (l *layout) batchBytes(name string) int {

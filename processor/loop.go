@@ -148,12 +148,12 @@ func (l *loop) advance(ctx context.Context) time.Duration {
 		if w.activity != idle {
 			continue
 		}
-		if w.start != nil && w.caughtUp() {
+		if !w.started && w.caughtUp() {
 			l.startFetching(w)
 		}
 		l.tellEnds(w)
 		// Timers too wait for the broadcasts to catch up.
-		ticks := w.start == nil && !now.Before(w.due)
+		ticks := w.started && !now.Before(w.due)
 		switch behind := l.feedBehind(w); {
 		case blocked(w):
 			if !w.task.Open() && !w.committing {
@@ -168,7 +168,7 @@ func (l *loop) advance(ctx context.Context) time.Duration {
 			}
 			w.dequeues, open = next != nil, true
 			l.start(w, processing, func() (int, error) { return w.process(next, budget) })
-		case w.start == nil && !ticks && w.due.Before(wake):
+		case w.started && !ticks && w.due.Before(wake):
 			wake = w.due
 		}
 	}

@@ -69,12 +69,11 @@ func newProducer(ctx context.Context, s *service, l *layout) (*producer, error) 
 			if pinned[topic] {
 				return func(r *kgo.Record, _ int) int { return int(r.Partition) }
 			}
-			hash := kgo.StickyKeyPartitioner(nil).ForTopic(topic)
 			return func(r *kgo.Record, n int) int {
 				if r.Key == nil {
 					return int(r.Partition) % n // a task's records stay in order
 				}
-				return hash.Partition(r, n)
+				return task.PartitionOf(r, n)
 			}
 		})),
 	)...)

@@ -22,10 +22,10 @@ func (w *worker) partitions() map[string][]int32 {
 func (l *loop) startFetching(w *worker) {
 	offsets := map[string]map[int32]kgo.Offset{}
 	for i, source := range w.group.Sources {
-		offsets[source] = map[int32]kgo.Offset{w.id.Partition: kgo.NewOffset().At(w.start[i])}
+		offsets[source] = map[int32]kgo.Offset{w.id.Partition: kgo.NewOffset().At(w.task.Offset(i))}
 	}
 	l.input.client.AddConsumePartitions(offsets)
-	w.start = nil
+	w.started = true
 }
 
 // stopFetching must follow input.interrupt.

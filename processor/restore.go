@@ -141,7 +141,7 @@ func (r *restore) openCopy(now time.Time) error {
 	if err != nil {
 		return err
 	}
-	r.backend, r.start, r.feeds = backend, nil, nil
+	r.backend, r.feeds = backend, nil
 	r.restartTail()
 	if r.store, err = stores.Open(backend); err != nil {
 		return err

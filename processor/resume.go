@@ -46,7 +46,6 @@ func (r *restore) resumeSources(ctx context.Context, position task.Position) err
 			return err
 		}
 		at.TopicID, at.Partitions = topic.ID.String(), topic.Partitions()
-		r.start = append(r.start, at.Offset)
 	}
 	return nil
 }

@@ -48,12 +48,11 @@ type worker struct {
 	saves chan struct{}
 
 	// The rest belongs to the loop at all times.
-	activity activity
-	ctx      context.Context // of what it asks of Kafka
-	cancel   context.CancelFunc
-	// The restore sets these two.
-	start      []int64 // where each source is first fetched; nil once that has begun
-	feeds      []*feed
+	activity   activity
+	ctx        context.Context // of what it asks of Kafka
+	cancel     context.CancelFunc
+	feeds      []*feed // set by the restore
+	started    bool    // it has caught up with its broadcasts, and its sources are being fetched
 	queue      []chunk
 	queued     int  // bytes
 	dequeues   bool // it is processing the head of its queue, not only a tick

@@ -223,8 +223,11 @@ func (t *Task) Broadcast(index int, partition int32, records []*kgo.Record, next
 
 var murmur2 = kgo.StickyKeyPartitioner(nil).ForTopic("")
 
+// PartitionOf returns which of n partitions murmur2 gives r's key, which is not null.
+func PartitionOf(r *kgo.Record, n int) int { return murmur2.Partition(r, n) }
+
 func (t *Task) checkPlacement(r *kgo.Record) error {
-	if t.partitions > 0 && r.Key != nil && murmur2.Partition(r, t.partitions) != int(t.Partition) {
+	if t.partitions > 0 && r.Key != nil && PartitionOf(r, t.partitions) != int(t.Partition) {
 		return fmt.Errorf("topic %q, partition %d, offset %d: the key is not in the partition that murmur2 gives it, "+
 			"so merging the topics %q could split its state: have their producers use murmur2", r.Topic, r.Partition, r.Offset, t.Group.Sources)
 	}

@@ -183,13 +183,11 @@ func (d *Driver) Watermark() time.Time {
 	return time.UnixMilli(least)
 }
 
-var murmur2 = kgo.StickyKeyPartitioner(nil).ForTopic("")
-
 func (d *Driver) partitionOf(key []byte) int32 {
 	if key == nil {
 		return 0
 	}
-	return int32(murmur2.Partition(&kgo.Record{Key: key}, d.partitions))
+	return int32(task.PartitionOf(&kgo.Record{Key: key}, d.partitions))
 }
 
 // SendRaw gives the job one record as it would be in a topic. A nil key or value
