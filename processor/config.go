@@ -21,6 +21,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weir/weir/stores/snapshot"
 )
 
 // Config holds the service's settings. A field left zero takes its default, and
@@ -49,6 +51,14 @@ type Config struct {
 	// MemoryLimit is shared out between the caches and the buffers. The default
 	// is the container's limit, or else 1 GiB.
 	MemoryLimit Bytes `env:"WEIR_MEMORY_LIMIT"`
+	// SnapshotURL is where snapshots are kept, as file:///dir, s3://bucket/prefix or
+	// hdfs://host:port/dir. With none, a lost disk is restored from the changelog alone.
+	SnapshotURL string `env:"WEIR_SNAPSHOT_URL"`
+	// SnapshotInterval is how often a task that has changed is snapshotted.
+	SnapshotInterval time.Duration `env:"WEIR_SNAPSHOT_INTERVAL" envDefault:"1m"`
+	// StandbyReplicas is how many other instances keep a warm copy of each task. Each
+	// copy takes disk, and a share of MemoryLimit.
+	StandbyReplicas int `env:"WEIR_STANDBY_REPLICAS" envDefault:"0"`
 	// OnError is "dead-letter" or "stop": what a record that fails leads to.
 	OnError string `env:"WEIR_ON_ERROR" envDefault:"dead-letter"`
 	// DropStates names stored states that the job no longer declares, and whose
@@ -174,6 +184,14 @@ func (c *Config) complete(jobName string) error {
 		}
 	}
 	check(c.MemoryLimit >= minMemory, "WEIR_MEMORY_LIMIT", "%d bytes is under the 128MiB that the service needs", c.MemoryLimit)
+	if c.SnapshotURL != "" {
+		target, err := snapshot.Open(c.SnapshotURL)
+		if check(err == nil, "WEIR_SNAPSHOT_URL", "%v", err); err == nil {
+			target.Close()
+		}
+	}
+	check(c.SnapshotInterval >= 100*time.Millisecond && c.SnapshotInterval <= 7*24*time.Hour, "WEIR_SNAPSHOT_INTERVAL", "%v is not between 100ms and 168h", c.SnapshotInterval)
+	check(c.StandbyReplicas >= 0, "WEIR_STANDBY_REPLICAS", "%d is not a number of copies", c.StandbyReplicas)
 	check(c.ReplicationFactor >= -1, "WEIR_REPLICATION_FACTOR", "%d is not a number of replicas", c.ReplicationFactor)
 	if strings.EqualFold(c.HTTPAddr, httpOff) {
 		c.HTTPAddr = httpOff

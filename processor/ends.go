@@ -21,8 +21,8 @@ func mayFallIdle(g *topology.Group, source int) bool {
 	return len(g.Sources) > 1 && g.Clocks[source].IdleAfter > 0
 }
 
-// watchEnds reports the ends until it is stopped, if the job has any to watch.
-func (l *loop) watchEnds(ctx context.Context) (_ <-chan ends, stop func()) {
+// watchEnds reports the ends until ctx is done, if the job has any to watch.
+func (l *loop) watchEnds(ctx context.Context, news chan<- ends) {
 	const period = 100 * time.Millisecond
 	var broadcasts, sources []cluster.Partition
 	for _, g := range l.groups {
@@ -35,25 +35,16 @@ func (l *loop) watchEnds(ctx context.Context) (_ <-chan ends, stop func()) {
 			}
 		}
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	news, done := make(chan ends), make(chan struct{})
-	go func() {
-		defer close(done)
-		for len(broadcasts)+len(sources) > 0 && cluster.Sleep(ctx, period) {
-			e := ends{at: time.Now()}
-			// What an open transaction hides is not yet there to read, but is a backlog.
-			if e.broadcasts, e.err = cluster.StableEnds(ctx, l.admin, broadcasts); e.err == nil {
-				e.sources, e.err = cluster.Ends(ctx, l.admin, sources)
-			}
-			select {
-			case news <- e:
-			case <-ctx.Done():
-			}
+	for len(broadcasts)+len(sources) > 0 && cluster.Sleep(ctx, period) {
+		e := ends{at: time.Now()}
+		// What an open transaction hides is not yet there to read, but is a backlog.
+		if e.broadcasts, e.err = cluster.StableEnds(ctx, l.admin, broadcasts); e.err == nil {
+			e.sources, e.err = cluster.Ends(ctx, l.admin, sources)
 		}
-	}()
-	return news, func() {
-		cancel()
-		<-done
+		select {
+		case news <- e:
+		case <-ctx.Done():
+		}
 	}
 }
 

@@ -16,5 +16,5 @@ func newEngine(kind string, bytes int64) engine {
 		return rocksDBEngine(bytes)
 	}
 	budget := memory.NewBudget(bytes)
-	return engine{func(string) (stores.Backend, error) { return budget.Open(), nil }, func() {}}
+	return engine{func(dir string) (stores.Backend, error) { return budget.OpenDir(dir) }, func() {}}
 }

@@ -45,9 +45,10 @@ type membership struct {
 	declined atomic.Pointer[[]string]
 
 	// These belong to the receiver of events.
-	owned  map[assign.Task]bool
-	fence  fence
-	active bool // fence is current, as far as the instance knows
+	owned   map[assign.Task]bool
+	fence   fence
+	verdict assign.Verdict
+	active  bool // fence is current, as far as the instance knows
 }
 
 // A fence is the proof of ownership that goes with a commit's offsets.
@@ -68,18 +69,19 @@ type groupEvent struct {
 	kind    eventKind
 	tasks   []assign.Task
 	fence   fence
+	verdict assign.Verdict
 	applied chan struct{}
 }
 
-func join(c *Config, dir *stateDir, groups []*topology.Group) (*membership, error) {
+func join(c *Config, instance string, groups []*topology.Group, copies func() []assign.Copy) (*membership, error) {
 	m := &membership{
-		balancer: &assign.Balancer{Groups: map[string]assign.Group{}},
-		log:      c.Logger, group: c.AppID, instance: dir.instance,
+		balancer: &assign.Balancer{Groups: map[string]assign.Group{}, Standbys: c.StandbyReplicas},
+		log:      c.Logger, group: c.AppID, instance: instance,
 		events: make(chan groupEvent), failed: make(chan error, 1), closed: make(chan struct{}),
 		owned: map[assign.Task]bool{},
 	}
 	m.declined.Store(new([]string))
-	m.balancer.Report = func() assign.Member { return assign.Member{Copies: dir.copies(), Declined: *m.declined.Load()} }
+	m.balancer.Report = func() assign.Member { return assign.Member{Copies: copies(), Declined: *m.declined.Load()} }
 	var sources []string
 	for _, g := range groups {
 		job := assign.Group{Topics: g.Sources}
@@ -94,16 +96,14 @@ func join(c *Config, dir *stateDir, groups []*topology.Group) (*membership, erro
 	}
 	var err error
 	m.client, err = kgo.NewClient(clientOptions(c,
-		kgo.ConsumerGroup(c.AppID), kgo.InstanceID(dir.instance), kgo.ConsumeTopics(sources...),
+		kgo.ConsumerGroup(c.AppID), kgo.InstanceID(instance), kgo.ConsumeTopics(sources...),
 		kgo.Balancers(m.balancer), kgo.DisableAutoCommit(),
-		kgo.SessionTimeout(c.SessionTimeout), kgo.RebalanceTimeout(c.SessionTimeout+time.Minute),
+		kgo.SessionTimeout(c.SessionTimeout), kgo.RebalanceTimeout(max(6*c.SessionTimeout, 2*c.TransactionTimeout)),
 		// A rebalance holds commits until the last member has heard of it.
-		kgo.HeartbeatInterval(min(500*time.Millisecond, c.SessionTimeout/4)),
+		kgo.HeartbeatInterval(100*time.Millisecond),
 		// This is how the leader learns of added partitions.
 		kgo.MetadataMaxAge(10*time.Second),
-		kgo.AdjustFetchOffsetsFn(func(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
-			return map[string]map[int32]kgo.Offset{}, nil
-		}),
+		kgo.AdjustFetchOffsetsFn(fetchNothing),
 		kgo.OnPartitionsAssigned(m.callback(assigned)), kgo.OnPartitionsRevoked(m.callback(revoked)), kgo.OnPartitionsLost(m.callback(lost)),
 	)...)
 	if err != nil {
@@ -111,6 +111,10 @@ func join(c *Config, dir *stateDir, groups []*topology.Group) (*membership, erro
 	}
 	go m.watch()
 	return m, nil
+}
+
+func fetchNothing(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+	return map[string]map[int32]kgo.Offset{}, nil
 }
 
 func (m *membership) callback(kind eventKind) func(context.Context, *kgo.Client, map[string][]int32) {
@@ -122,12 +126,15 @@ func (m *membership) callback(kind eventKind) func(context.Context, *kgo.Client,
 				e.tasks = append(e.tasks, assign.Task{Source: source, Partition: p})
 			}
 		}
+		if kind == assigned {
+			e.verdict = m.balancer.Verdict()
+		}
 		select {
 		case m.events <- e:
 			<-e.applied
 		case <-m.closed:
 		}
-		if kind == assigned && m.balancer.Stale() {
+		if e.verdict.Rejoin {
 			cl.ForceRebalance()
 		}
 	}
@@ -143,6 +150,8 @@ func (m *membership) watch() {
 		fetches.EachError(func(_ string, _ int32, err error) {
 			if errors.Is(err, kerr.FencedInstanceID) {
 				err = fmt.Errorf("another process has joined group %q as instance %q: give each its own WEIR_INSTANCE_ID, and do not copy a state folder", m.group, m.instance)
+			} else if errors.Is(err, kerr.InconsistentGroupProtocol) {
+				err = fmt.Errorf("group %q is in use by a command such as seek, or by another program: let that finish, or choose another WEIR_APP_ID", m.group)
 			} else if err = cluster.Errorf("in group %q: %w", m.group, err); cluster.IsTransient(err) {
 				m.log.Warn("rejoining the group", "cause", err)
 				return
@@ -161,11 +170,11 @@ func (m *membership) apply(e groupEvent) {
 	m.active = e.kind == assigned
 	switch e.kind {
 	case assigned:
-		m.fence = e.fence
+		m.fence, m.verdict = e.fence, e.verdict
 		for _, t := range e.tasks {
 			m.owned[t] = true
 		}
-		m.log.Info("assigned", "generation", e.fence.generation, "tasks", len(m.owned), "new", len(e.tasks))
+		m.log.Info("assigned", "generation", e.fence.generation, "tasks", len(m.owned), "new", len(e.tasks), "standbys", len(e.verdict.Standbys))
 	case revoked:
 		for _, t := range e.tasks {
 			delete(m.owned, t)
@@ -205,9 +214,16 @@ func (m *membership) confirm(ctx context.Context) error {
 }
 
 // leave hands the tasks to the other members at once. A static member that only
-// closed would keep them until its session ran out.
+// closed would keep them until its session ran out. It may be called again.
 func (m *membership) leave(ctx context.Context) {
-	close(m.closed)
+	select {
+	case <-m.closed:
+		return
+	default:
+		close(m.closed)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
 	defer m.client.Close()
 	// This ends heartbeats and rejoins, which would undo the request below.
 	err := m.client.LeaveGroupContext(ctx)

@@ -38,6 +38,8 @@ type groupLayout struct {
 	logs []string
 }
 
+func (g *groupLayout) changelogs() []string { return g.logs[:len(g.logs)-1] }
+
 func (g *groupLayout) positionTopic() string { return g.logs[len(g.logs)-1] }
 
 // maxBatchBytes keeps a batch within the size of request that brokers accept by default.
@@ -209,8 +211,8 @@ func (l *layout) check(ctx context.Context, cl *kgo.Client, groups []*topology.G
 }
 
 func partitionsChanged(source string, now, before int32, where string) error {
-	return fmt.Errorf("topic %q has %d partitions, but %s has state for %d, so keys would be parted from their state: %s",
-		source, now, where, before, startAfresh)
+	return fmt.Errorf("topic %q has %d partitions, but %s has state for %d, so keys would be parted from their state: stop every instance, and run the command rescale",
+		source, now, where, before)
 }
 
 func (l *layout) batchBytes(name string) int {

@@ -3,10 +3,8 @@ package processor
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"runtime"
-	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,7 +29,12 @@ type loop struct {
 	input    *input
 	producer *producer
 	workers  map[assign.Task]*worker
-	shares   shares
+	standbys atomic.Pointer[[]*standby]
+	shares   *shares
+
+	// background runs work that lasts no longer than the loop.
+	background func(func(context.Context))
+	wakes      chan struct{}
 
 	reports chan report
 	busy    [saving + 1]int // workers, by activity
@@ -46,6 +49,12 @@ type loop struct {
 	lastSeal  time.Time
 	heldAt    time.Time // when the last rebalance began
 	lastAlarm time.Time // of the last warning of dead letters
+
+	// These are of the last assignment: when it came, when one of the copies that it
+	// awaits was first warm, whether another has been asked for, and whether the copies
+	// that it has no use for have been removed.
+	placedAt, readyAt time.Time
+	asked, removed    bool
 }
 
 // A report ends a worker's activity.
@@ -56,9 +65,19 @@ type report struct {
 }
 
 func newLoop(s *service, l *layout, in *input, p *producer) *loop {
-	return &loop{
-		service: s, layout: l, input: in, producer: p,
-		workers: map[assign.Task]*worker{}, reports: make(chan report), outcome: make(chan error, 1),
+	loop := &loop{
+		service: s, layout: l, input: in, producer: p, shares: newShares(s.budget), workers: map[assign.Task]*worker{},
+		reports: make(chan report), outcome: make(chan error, 1), wakes: make(chan struct{}, 1),
+	}
+	loop.standbys.Store(new([]*standby))
+	return loop
+}
+
+// wake makes the loop look again at what is done in the background.
+func (l *loop) wake() {
+	select {
+	case l.wakes <- struct{}{}:
+	default:
 	}
 }
 
@@ -67,19 +86,24 @@ func (l *loop) run(ctx context.Context) error {
 	defer l.drop()
 	// A commit or a restore is ended by the loop, not by a signal.
 	work := context.WithoutCancel(ctx)
-	l.tidy = l.members.balancer.Uniform()
-	ends, stopWatching := l.watchEnds(work)
-	defer stopWatching()
-	err := l.openTasks(work)
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	helping, stop := context.WithCancel(work)
+	defer stop()
+	l.background = func(do func(context.Context)) { helpers.Go(func() { do(helping) }) }
+
+	ends := make(chan ends)
+	l.background(func(ctx context.Context) { l.watchEnds(ctx, ends) })
+	l.background(l.watchLogs)
+	err := l.place(work)
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for err == nil {
 		timer.Reset(l.advance(work))
-		l.publish()
+		l.publish(time.Now())
 		select {
 		case <-ctx.Done():
-			l.notReady.Store("shutting down")
-			return l.handOver(work, slices.Collect(maps.Keys(l.workers)))
+			return l.shutDown(work)
 		case e := <-l.members.events:
 			err = l.rebalance(work, e)
 		case err = <-l.members.failed:
@@ -91,6 +115,7 @@ func (l *loop) run(ctx context.Context) error {
 			err = l.conclude(outcome)
 		case l.ends = <-ends:
 			err = l.ends.err
+		case <-l.wakes:
 		case <-timer.C:
 		}
 		if err == nil && l.tidy {
@@ -115,14 +140,21 @@ func (l *loop) advance(ctx context.Context) time.Duration {
 		return wake.Sub(now)
 	}
 
+	l.askForMoves(now)
+	l.removeUnused(now)
+	l.scheduleSnapshots(now)
+
 	working := 0
 	for _, w := range l.workers {
 		if w.activity == processing || w.activity == idle && (len(w.queue) > 0 || w.task.Open()) {
 			working++
 		}
 	}
-	budget := task.Budget{Pause: &l.pause, EpochBytes: l.epochBytes / max(1, working), CacheBytes: int(l.shares.cache.Load())}
-	blocked := func(w *worker) bool { return w.task.EpochSize() >= budget.EpochBytes || w.mustSave(&l.shares, now) }
+	share := l.shares.each()
+	budget := task.Budget{Pause: &l.pause, EpochBytes: l.epochBytes / max(1, working), CacheBytes: share.cache}
+	blocked := func(w *worker) bool {
+		return w.task.EpochSize() >= budget.EpochBytes || w.mustSave(share, now) || w.snapshotter.wanted
+	}
 
 	open, due := l.busy[processing] > 0, !now.Before(l.lastSeal.Add(l.CommitInterval))
 	for _, w := range l.workers {
@@ -157,7 +189,7 @@ func (l *loop) advance(ctx context.Context) time.Duration {
 		switch behind := l.feedBehind(w); {
 		case blocked(w):
 			if !w.task.Open() && !w.committing {
-				l.start(w, saving, func() (int, error) { return 0, w.save(budget.CacheBytes) })
+				l.saveWorker(w, share.cache)
 			}
 		case behind != nil:
 			l.start(w, fetching, func() (int, error) { return 0, behind.fetch(w.ctx) })
@@ -198,6 +230,8 @@ func (l *loop) finish(ctx context.Context, r report) error {
 	switch {
 	case was == restoring:
 		return l.restored(ctx, w, r.err)
+	case was == saving:
+		w.startUpload()
 	case was == fetching && w.leaving:
 		return nil
 	case was == fetching:
@@ -224,25 +258,4 @@ func (l *loop) await(ctx context.Context, done func() bool) error {
 		}
 	}
 	return nil
-}
-
-// publish shows the loop's state to the probes and the metrics.
-func (l *loop) publish() {
-	cached := 0
-	for _, w := range l.workers {
-		cached += w.cached
-	}
-	l.metrics.cacheBytes.Set(float64(cached))
-	l.metrics.restoring.Set(float64(l.busy[restoring]))
-	l.metrics.running.Set(float64(len(l.workers) - l.busy[restoring]))
-	switch {
-	case len(*l.members.declined.Load()) > 0:
-		l.notReady.Store("the job lacks a stored state")
-	case l.busy[restoring] > 0:
-		l.notReady.Store(fmt.Sprintf("restoring %d of %d tasks", l.busy[restoring], len(l.workers)))
-	case !l.members.active && time.Since(l.heldAt) > l.SessionTimeout:
-		l.notReady.Store("joining the group")
-	default:
-		l.notReady.Store("")
-	}
 }

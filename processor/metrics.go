@@ -10,10 +10,13 @@ type metrics struct {
 	*prometheus.Registry
 	inputs, outputs, deadLetters prometheus.Counter
 	commits, aborts, recoveries  prometheus.Counter
-	restored                     prometheus.Counter
 	commitSeconds                prometheus.Histogram
-	running, restoring           prometheus.Gauge
-	cacheBytes                   prometheus.Gauge
+	restored                     prometheus.Counter
+	snapshots, snapshotFailures  prometheus.Counter
+	uploaded, downloaded         prometheus.Counter
+
+	tasks, remaining                     *prometheus.GaugeVec
+	secondsLeft, snapshotAge, cacheBytes prometheus.Gauge
 }
 
 func newMetrics() *metrics {
@@ -22,8 +25,13 @@ func newMetrics() *metrics {
 	counter := func(name, help string) prometheus.Counter {
 		return f.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
-	tasks := f.NewGaugeVec(prometheus.GaugeOpts{Name: "weir_tasks", Help: "Tasks on this instance, by phase."}, []string{"phase"})
-	return &metrics{
+	gauge := func(name, help string) prometheus.Gauge {
+		return f.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
+	}
+	byPhase := func(name, help string) *prometheus.GaugeVec {
+		return f.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, []string{"phase"})
+	}
+	m := &metrics{
 		Registry:    registry,
 		inputs:      counter("weir_input_records_total", "Input records consumed by committed transactions."),
 		outputs:     counter("weir_output_records_total", "Output records committed."),
@@ -31,13 +39,32 @@ func newMetrics() *metrics {
 		commits:     counter("weir_commits_total", "Transactions committed."),
 		aborts:      counter("weir_aborts_total", "Transactions that aborted, or whose outcome was not learnt."),
 		recoveries:  counter("weir_recoveries_total", "Times that a passing failure made the instance start over from its committed state."),
-		restored:    counter("weir_restore_records_total", "Records replayed from the changelogs of states."),
 		commitSeconds: f.NewHistogram(prometheus.HistogramOpts{
 			Name: "weir_commit_seconds", Help: "Time from a transaction's first write to its commit.",
 			Buckets: prometheus.ExponentialBuckets(0.002, 2, 13),
 		}),
-		running:    tasks.WithLabelValues("running"),
-		restoring:  tasks.WithLabelValues("restoring"),
-		cacheBytes: f.NewGauge(prometheus.GaugeOpts{Name: "weir_cache_bytes", Help: "Memory held by the write-back caches."}),
+		restored:         counter("weir_restore_records_total", "Records replayed from the changelogs of states."),
+		snapshots:        counter("weir_snapshots_total", "Snapshots taken."),
+		snapshotFailures: counter("weir_snapshot_failures_total", "Snapshots that could not be taken, fetched or deleted."),
+		uploaded:         counter("weir_snapshot_uploaded_bytes_total", "Bytes of snapshots sent to their target."),
+		downloaded:       counter("weir_snapshot_downloaded_bytes_total", "Bytes of snapshots fetched from their target."),
+
+		tasks:       byPhase("weir_tasks", "Tasks that this instance runs or follows, by phase."),
+		remaining:   byPhase("weir_restore_remaining_offsets", "Offsets of changelogs that its copies have yet to reach, by phase."),
+		secondsLeft: gauge("weir_restore_remaining_seconds", "Time that the tasks which are restoring or warming still need, at the recent pace."),
+		snapshotAge: gauge("weir_snapshot_age_seconds", "Age of the oldest commit that is in no snapshot."),
+		cacheBytes:  gauge("weir_cache_bytes", "Memory held by the write-back caches of the running tasks."),
 	}
+	m.show(status{})
+	return m
+}
+
+func (m *metrics) show(s status) {
+	for _, p := range phases {
+		m.tasks.WithLabelValues(string(p)).Set(float64(s.tasks[p]))
+		m.remaining.WithLabelValues(string(p)).Set(float64(s.remaining[p]))
+	}
+	m.secondsLeft.Set(s.secondsLeft)
+	m.snapshotAge.Set(s.snapshotAge.Seconds())
+	m.cacheBytes.Set(float64(s.cached))
 }

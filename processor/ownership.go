@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
+	"maps"
+	"math/rand/v2"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/weir/weir/internal/assign"
@@ -22,8 +22,7 @@ func (l *loop) rebalance(ctx context.Context, e groupEvent) error {
 		if l.members.apply(e); !unbroken {
 			return cluster.Errorf("the instance missed a generation of the group")
 		}
-		l.tidy = l.members.balancer.Uniform()
-		return l.openTasks(ctx)
+		return l.place(ctx)
 	}
 	defer l.members.apply(e)
 	if e.kind == lost {
@@ -33,38 +32,63 @@ func (l *loop) rebalance(ctx context.Context, e groupEvent) error {
 	return l.handOver(ctx, e.tasks)
 }
 
-// openTasks starts a restore for each task that is owned and not yet open.
-func (l *loop) openTasks(ctx context.Context) error {
-	tasks := int64(max(1, len(l.members.owned)))
-	l.shares.cache.Store(int64(l.budget.cache) / tasks)
-	l.shares.tail.Store(maxTail / tasks)
+// place acts on an assignment: it starts a restore for each task that is new, and
+// follows those that the instance is a standby for.
+func (l *loop) place(ctx context.Context) error {
+	verdict := l.members.verdict
+	l.tidy, l.asked, l.removed = verdict.Uniform, verdict.Rejoin, false
+	l.placedAt, l.readyAt = time.Now(), time.Time{}
+	declined := func(id assign.Task) bool { return slices.Contains(*l.members.declined.Load(), id.Source) }
+	// An assignment may have been made for the job that ran here before.
+	standbys := slices.DeleteFunc(slices.Clone(verdict.Standbys), func(id assign.Task) bool {
+		g := l.layout.groups[id.Source]
+		return g == nil || g.Name() != id.Source || declined(id) || l.members.owned[id] || id.Partition >= l.layout.topics[id.Source].Partitions()
+	})
+	l.shares.replicas.Store(int64(len(l.members.owned) + len(standbys)))
+
+	var opened []assign.Task
 	for id := range l.members.owned {
-		if l.workers[id] != nil || slices.Contains(*l.members.declined.Load(), id.Source) {
+		if l.workers[id] != nil || declined(id) {
 			continue
 		}
 		if id.Partition >= l.layout.topics[id.Source].Partitions() {
 			return cluster.Errorf("topic %q was given more partitions", id.Source)
 		}
 		ctx, cancel := context.WithCancel(ctx)
-		w := &worker{id: id, group: l.layout.groups[id.Source], dir: l.dir.task(id), ctx: ctx, cancel: cancel, log: l.Logger, saves: l.saves}
-		l.workers[id] = w
-		r := &restore{worker: w, service: l.service, layout: l.layout, shares: &l.shares}
-		l.start(w, restoring, func() (int, error) { return 0, r.run(ctx) })
+		w := &worker{replica: l.replicas.use(id), group: l.layout.groups[id.Source], ctx: ctx, cancel: cancel, openedAt: l.placedAt}
+		l.workers[id], opened = w, append(opened, id)
+		wait := w.interrupt()
+		l.start(w, restoring, func() (int, error) {
+			wait()
+			return 0, l.restoreTask(ctx, w)
+		})
+	}
+	l.setStandbys(standbys)
+	if len(opened) > 0 {
+		l.background(func(ctx context.Context) { l.abortAbandoned(ctx, opened) })
 	}
 	return nil
 }
 
 // restored takes the outcome of w's restore.
 func (l *loop) restored(ctx context.Context, w *worker, err error) error {
-	if err == nil && !w.leaving {
-		w.cached, w.untried = w.store.Size(), w.task.Open()
+	switch {
+	case err == nil:
+		w.restored, w.cached, w.untried = true, w.store.Size(), w.task.Open()
+		w.warm.Store(true)
+		if w.snapshots != nil {
+			// They are spread out, so that the tasks do not all save at once.
+			w.snapshotter.nextAt = time.Now().Add(l.SnapshotInterval/2 + rand.N(l.SnapshotInterval/2))
+			if w.mark.Position != nil {
+				w.snapshotter.changedAt = time.Now()
+			}
+		}
 		l.hasRun = true
 		return nil
-	}
-	w.cancel()
-	delete(l.workers, w.id)
-	w.close()
-	if w.leaving {
+	case w.leaving && cluster.IsTransient(err):
+		return nil // it was cut short, and what it has done is sound
+	case w.leaving:
+		w.failure = err
 		return nil
 	}
 	if err = w.explain(err); cluster.IsTransient(err) {
@@ -80,8 +104,40 @@ func (l *loop) restored(ctx context.Context, w *worker, err error) error {
 	return cmp.Or(l.members.confirm(ctx), err)
 }
 
-// handOver commits everything, and then saves and closes the given tasks, so that
-// they are warm should they come back.
+// askForMoves starts a rebalance, once for each assignment, if that would move a task
+// to where it is better off.
+func (l *loop) askForMoves(now time.Time) {
+	const (
+		// Each rebalance holds every instance up for a moment, so copies that are warm
+		// wait for the others, though not for ever.
+		patience = 30 * time.Second
+		// A restore that takes this long is not a restart's, and a standby would do better.
+		slow = 2 * time.Second
+	)
+	if l.asked {
+		return
+	}
+	awaited, warm := 0, 0
+	for _, s := range *l.standbys.Load() {
+		if slices.Contains(l.members.verdict.Awaited, s.id) {
+			if awaited++; s.warm.Load() {
+				warm, l.readyAt = warm+1, cmp.Or(l.readyAt, now)
+			}
+		}
+	}
+	l.asked = warm > 0 && (warm == awaited || now.Sub(l.readyAt) > patience)
+	for _, w := range l.workers {
+		if l.StandbyReplicas > 0 && w.activity == restoring && !w.openedAt.IsZero() && now.Sub(w.openedAt) > slow && w.remaining() > bulkOffsets {
+			l.asked, w.openedAt = true, time.Time{}
+		}
+	}
+	if l.asked {
+		l.members.client.ForceRebalance()
+	}
+}
+
+// handOver commits everything, and lets the given tasks go. They are saved and closed
+// in the background, since their next owner does not need that.
 func (l *loop) handOver(ctx context.Context, ids []assign.Task) error {
 	var leaving []*worker
 	for _, id := range ids {
@@ -107,26 +163,29 @@ func (l *loop) handOver(ctx context.Context, ids []assign.Task) error {
 	if err := l.enqueue(l.input.interrupt()); err != nil {
 		return err
 	}
-	var saves sync.WaitGroup
-	errs := make([]error, len(leaving))
-	for i, w := range leaving {
-		if l.workers[w.id] == nil {
-			continue // its restore was cut short
-		}
+	for _, w := range leaving {
 		l.stopFetching(w)
 		delete(l.workers, w.id)
-		saves.Go(func() {
-			if !w.task.Open() && l.StateBackend == backendRocksDB {
-				errs[i] = w.explain(w.save(math.MaxInt))
-			}
-			w.close()
-		})
+		if w.failure != nil {
+			w.then(func(context.Context) { w.closeAfter(w.failure) })
+		}
+		l.setAside(w.replica)
 	}
-	saves.Wait()
-	return cmp.Or(errs...)
+	return nil
 }
 
-// drop closes every task and forgets what is not on disk.
+// shutDown leaves the group as soon as all is committed, and then saves.
+func (l *loop) shutDown(ctx context.Context) error {
+	l.notReady.Store("shutting down")
+	if err := l.handOver(ctx, slices.Collect(maps.Keys(l.workers))); err != nil {
+		return err
+	}
+	l.setStandbys(nil)
+	l.members.leave(ctx)
+	return nil
+}
+
+// drop closes every replica, and forgets what is not on disk.
 func (l *loop) drop() {
 	l.pause.Store(true)
 	for _, w := range l.workers {
@@ -137,12 +196,23 @@ func (l *loop) drop() {
 		_ = l.record(<-l.outcome)
 	}
 	for range l.busy[restoring] + l.busy[processing] + l.busy[fetching] + l.busy[saving] {
-		<-l.reports
+		(<-l.reports).worker.startUpload()
 	}
 	for _, w := range l.workers {
-		w.close()
+		w.unusedSince = time.Now()
+		if useless(w.failure) {
+			w.then(func(context.Context) { w.closeAfter(w.failure) })
+		}
 	}
-	l.metrics.running.Set(0)
-	l.metrics.restoring.Set(0)
-	l.metrics.cacheBytes.Set(0)
+	for _, s := range *l.standbys.Load() {
+		s.unusedSince = time.Now()
+	}
+	replicas := l.replicas.all()
+	for _, r := range replicas {
+		r.then(func(context.Context) { r.close() })
+	}
+	for _, r := range replicas {
+		r.interrupt()()
+	}
+	l.metrics.show(status{})
 }

@@ -7,6 +7,7 @@ package processor
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/signal"
@@ -14,8 +15,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-
-	"github.com/caarlos0/env/v11"
 
 	"github.com/weir/weir/topology"
 )
@@ -49,7 +48,8 @@ func prepare(job *topology.Topology, config *Config) ([]*topology.Group, error) 
 
 // Main runs the job with its settings from the environment, until SIGTERM or
 // SIGINT. It exits with 0 after a clean shutdown, 2 for a mistake in the settings
-// or the job, and 1 when the service had to stop.
+// or the job, and 1 when the service had to stop. Given a command on the command
+// line, such as seek, it runs that instead.
 func Main(job *topology.Topology) {
 	MainFunc(func() (*topology.Topology, error) { return job, nil })
 }
@@ -59,13 +59,12 @@ func Main(job *topology.Topology) {
 func MainFunc(load func() (*topology.Topology, error)) { os.Exit(runMain(load)) }
 
 func runMain(load func() (*topology.Topology, error)) int {
-	if len(os.Args) > 1 {
-		if arg := os.Args[1]; arg == "-h" || arg == "-help" || arg == "--help" || arg == "help" {
-			fmt.Print(usage())
-			return 0
-		}
-		fmt.Fprintf(os.Stderr, "Unknown argument %q.\n\n%s", os.Args[1], usage())
-		return 2
+	command, err := parseCommand(os.Args[1:])
+	if errors.Is(err, flag.ErrHelp) {
+		return 0
+	}
+	if err != nil {
+		return exitCode(usageError{err})
 	}
 
 	config, unreadable := ConfigFromEnv()
@@ -91,6 +90,9 @@ func runMain(load func() (*topology.Topology, error)) int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills
+	if command != nil {
+		return exitCode(command(ctx, &config, groups, os.Stdout))
+	}
 	if err := serve(ctx, groups, &config); err != nil {
 		config.Logger.Error("stopped", "cause", err)
 		return 1
@@ -98,13 +100,14 @@ func runMain(load func() (*topology.Topology, error)) int {
 	return 0
 }
 
-func usage() string {
-	var b strings.Builder
-	fmt.Fprintf(&b, "Usage: %s\n\nRuns a Weir job until SIGTERM. It is set up by these variables, shown with their defaults:\n\n", os.Args[0])
-	fields, _ := env.GetFieldParams(&Config{}) // the tags are right
-	for _, f := range fields {
-		fmt.Fprintf(&b, "  %s=%s\n", f.Key, f.DefaultValue)
+// exitCode prints how a command has failed, if it has, and returns its exit code.
+func exitCode(err error) int {
+	if err == nil {
+		return 0
 	}
-	b.WriteString("\nWEIR_BROKERS is required. The stock service also needs WEIR_APP_ID, and its job\nin WEIR_PIPELINE or WEIR_PIPELINE_FILE.\n")
-	return b.String()
+	fmt.Fprintln(os.Stderr, "Error:", err)
+	if errors.As(err, new(usageError)) {
+		return 2
+	}
+	return 1
 }

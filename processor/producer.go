@@ -58,7 +58,7 @@ func newProducer(ctx context.Context, s *service, l *layout) (*producer, error) 
 	maxSlabs := max(8, s.budget.sending/int(unsafe.Sizeof(slab{})))
 	session, err := kgo.NewGroupTransactSession(clientOptions(s.Config,
 		kgo.ConsumerGroup(s.AppID),
-		kgo.TransactionalID(s.AppID+"-"+s.dir.instance), kgo.TransactionTimeout(s.TransactionTimeout),
+		kgo.TransactionalID(s.transactionalID(s.dir.instance)), kgo.TransactionTimeout(s.TransactionTimeout),
 		kgo.ConcurrentTransactionsBackoff(2*time.Millisecond),
 		kgo.StopProducerOnDataLossDetected(),
 		kgo.ProducerBatchCompression(compressions[s.Compression]),
@@ -188,32 +188,17 @@ func (p *producer) slab(ctx context.Context) (*slab, error) {
 	}
 }
 
-// offsetMark is the metadata of a committed offset. It shows that the offset has
-// a position behind it, and in which topic.
-func offsetMark(positionTopic cluster.TopicID) string {
-	return offsetMarkPrefix + positionTopic.String()
-}
+func (c *Config) transactionalID(instance string) string { return c.AppID + "-" + instance }
 
-const offsetMarkPrefix = "weir:"
-
-func (p *producer) offsets(epochs []sealedEpoch) []kmsg.TxnOffsetCommitRequestTopic {
-	var topics []kmsg.TxnOffsetCommitRequestTopic
-	index := map[string]int{}
+func (p *producer) offsets(epochs []sealedEpoch) (offsets offsetCommits) {
 	for _, e := range epochs {
 		group := e.worker.group
-		mark := offsetMark(p.layout.topics[group.positionTopic()].ID)
+		mark := offsetMark(p.layout.topics[group.positionTopic()].ID, p.instance)
 		for i, source := range group.Sources {
-			if _, ok := index[source]; !ok {
-				index[source] = len(topics)
-				topics = append(topics, kmsg.TxnOffsetCommitRequestTopic{Topic: source, TopicID: p.layout.topics[source].ID})
-			}
-			partition := kmsg.NewTxnOffsetCommitRequestTopicPartition()
-			partition.Partition, partition.Offset, partition.Metadata = e.Partition, e.Offsets[i], &mark
-			t := &topics[index[source]]
-			t.Partitions = append(t.Partitions, partition)
+			offsets.add(p.layout.topics[source], e.Partition, e.Offsets[i], mark)
 		}
 	}
-	return topics
+	return offsets
 }
 
 // close tries to abort an open transaction, to spare readers its timeout.

@@ -6,13 +6,12 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/cluster"
-	"github.com/weir/weir/internal/task"
 )
 
 // This file holds the part of a restore that checks the inputs against the position.
 
 // resumeSources decides where each source is read from.
-func (r *restore) resumeSources(ctx context.Context, position task.Position) error {
+func (r *restore) resumeSources(ctx context.Context) error {
 	var topics []cluster.Topic
 	for _, name := range r.group.Sources {
 		topics = append(topics, r.layout.topics[name])
@@ -22,17 +21,19 @@ func (r *restore) resumeSources(ctx context.Context, position task.Position) err
 		return err
 	}
 	for _, topic := range topics {
-		bounds := r.bounds[r.own(topic.Name)]
-		at := position.Sources[topic.Name]
+		bounds := r.bounds.of[r.own(topic.Name)]
+		at := r.position.Sources[topic.Name]
 		recorded := at.TopicID != ""
 		group, inGroup := offsets[topic.Name]
 		switch {
 		case recorded && at.TopicID != topic.ID.String():
-			return fmt.Errorf("the input topic %q was deleted and created again, so the task's offset and state no longer belong to it: %s", topic.Name, startAfresh)
-		case recorded && at.Partitions != topic.Partitions() && len(position.States) > 0:
+			return fmt.Errorf("the input topic %q was deleted and created again, so the task's offset and state no longer belong to it: "+
+				"to keep the state, run the command seek --topic %[1]s --to start, or else %s", topic.Name, startAfresh)
+		case recorded && at.Partitions != topic.Partitions() && len(r.position.States) > 0:
 			return partitionsChanged(topic.Name, topic.Partitions(), at.Partitions, "the task")
 		case recorded && inGroup && group.Offset != at.Offset:
-			return fmt.Errorf("the group's offset in topic %q was moved to %d, but the task's state is as of offset %d: move it back, or %s", topic.Name, group.Offset, at.Offset, startAfresh)
+			return fmt.Errorf("the group's offset in topic %q was moved to %d, but the task's state is as of offset %d: "+
+				"run the command seek, with --to position to undo that or --to group to accept it", topic.Name, group.Offset, at.Offset)
 		case recorded:
 		case strings.HasPrefix(group.Metadata, offsetMarkPrefix):
 			return fmt.Errorf("the group has processed topic %q up to offset %d, but topic %q has no position for it. "+
@@ -43,7 +44,7 @@ func (r *restore) resumeSources(ctx context.Context, position task.Position) err
 			at.Offset = bounds.Start
 		}
 		if err := checkOffset(r.own(topic.Name), at.Offset, bounds); err != nil {
-			return err
+			return fmt.Errorf("%w: %s", err, seekAdvice(at.Offset, bounds))
 		}
 		at.TopicID, at.Partitions = topic.ID.String(), topic.Partitions()
 	}
@@ -51,21 +52,21 @@ func (r *restore) resumeSources(ctx context.Context, position task.Position) err
 }
 
 // resumeBroadcasts does the same for each partition of each broadcast.
-func (r *restore) resumeBroadcasts(position task.Position) error {
+func (r *restore) resumeBroadcasts() error {
 	for i, b := range r.group.Broadcasts {
-		topic, at := r.layout.topics[b.Topic], position.States[b.State].Broadcast
+		topic, at := r.layout.topics[b.Topic], r.position.States[b.State].Broadcast
 		if at.TopicID != "" && at.TopicID != topic.ID.String() {
 			return fmt.Errorf("the broadcast topic %q was deleted and created again, so state %q no longer follows it: rename the state, and add the old name to WEIR_DROP_STATES", b.Topic, b.State)
 		}
 		at.TopicID = topic.ID.String()
 		for _, p := range topic.All() {
 			if int(p.Number) == len(at.Offsets) {
-				at.Offsets = append(at.Offsets, r.bounds[p].Start)
+				at.Offsets = append(at.Offsets, r.bounds.of[p].Start)
 			}
-			if err := checkOffset(p, at.Offsets[p.Number], r.bounds[p]); err != nil {
-				return err
+			if err := checkOffset(p, at.Offsets[p.Number], r.bounds.of[p]); err != nil {
+				return fmt.Errorf("%w: rename state %q, and add the old name to WEIR_DROP_STATES", err, b.State)
 			}
-			r.feeds = append(r.feeds, &feed{broadcast: i, reader: r.reader(p), partition: p, next: at.Offsets[p.Number], catchUp: r.bounds[p].End})
+			r.feeds = append(r.feeds, &feed{broadcast: i, reader: r.reader(p), partition: p, next: at.Offsets[p.Number], catchUp: r.bounds.of[p].End})
 		}
 	}
 	return nil
@@ -73,11 +74,18 @@ func (r *restore) resumeBroadcasts(position task.Position) error {
 
 func checkOffset(p cluster.Partition, offset int64, bounds cluster.Bounds) error {
 	if offset < bounds.Start {
-		return fmt.Errorf("topic %q, partition %d, now starts at offset %d, but the task had only reached %d, so %d offsets were deleted unread: %s",
-			p.Topic, p.Number, bounds.Start, offset, bounds.Start-offset, startAfresh)
+		return fmt.Errorf("topic %q, partition %d, now starts at offset %d, but the task had only reached %d, so %d offsets were deleted unread",
+			p.Topic, p.Number, bounds.Start, offset, bounds.Start-offset)
 	}
 	if offset > bounds.End {
-		return fmt.Errorf("topic %q, partition %d, ends at offset %d, but the task had reached %d, so it has been truncated: %s", p.Topic, p.Number, bounds.End, offset, startAfresh)
+		return fmt.Errorf("topic %q, partition %d, ends at offset %d, but the task had reached %d, so it has been truncated", p.Topic, p.Number, bounds.End, offset)
 	}
 	return nil
+}
+
+func seekAdvice(offset int64, bounds cluster.Bounds) string {
+	if offset < bounds.Start {
+		return "to go on without them, run the command seek --to available"
+	}
+	return "check the results, and choose where to go on with the command seek"
 }

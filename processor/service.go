@@ -15,6 +15,7 @@ import (
 
 	"github.com/weir/weir/internal/admin"
 	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/stores/snapshot"
 	"github.com/weir/weir/topology"
 )
 
@@ -22,13 +23,16 @@ import (
 // to a loop, and there is one way to recover: drop the loop and start another.
 type service struct {
 	*Config
-	groups  []*topology.Group
-	budget  budget
-	dir     *stateDir
-	engine  engine
-	metrics *metrics
-	admin   *kgo.Client
-	members *membership // nil until the topics have first been checked
+	groups     []*topology.Group
+	budget     budget
+	dir        *stateDir
+	engine     engine
+	replicas   *inventory
+	repository *snapshot.Repository // nil if there are to be no snapshots
+	progress   progress
+	metrics    *metrics
+	admin      *kgo.Client
+	members    *membership // nil until the topics have first been checked
 
 	// epochBytes is budget.epoch, or less after a slow commit.
 	epochBytes int
@@ -77,14 +81,21 @@ func serve(ctx context.Context, groups []*topology.Group, c *Config) (err error)
 	}
 	s.engine = newEngine(c.StateBackend, s.budget.backend)
 	defer s.engine.close()
+	s.replicas = newInventory(s)
+	if c.SnapshotURL != "" {
+		target, err := snapshot.Open(c.SnapshotURL)
+		if err != nil {
+			return fmt.Errorf("WEIR_SNAPSHOT_URL: %w", err)
+		}
+		defer target.Close()
+		s.repository = snapshot.NewRepository(target)
+	}
 	if s.admin, err = kgo.NewClient(clientOptions(c)...); err != nil {
 		return fmt.Errorf("WEIR_BROKERS: %w", err)
 	}
 	defer s.admin.Close()
 	defer func() {
 		if s.members != nil {
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-			defer cancel()
 			s.members.leave(ctx)
 		}
 	}()
@@ -159,7 +170,7 @@ func (s *service) attempt(ctx context.Context) error {
 		if err := s.checkJob(ctx, layout); err != nil {
 			return err
 		}
-		if s.members, err = join(s.Config, s.dir, s.groups); err != nil {
+		if s.members, err = join(s.Config, s.dir.instance, s.groups, s.replicas.copies); err != nil {
 			return err
 		}
 	}

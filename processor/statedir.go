@@ -22,7 +22,8 @@ import (
 //
 //	weir.lock                   held while the service runs
 //	weir.json                   whose folder it is
-//	tasks/<source>/<partition>  one database for each task
+//	weir.tmp                    downloads, checkpoints, and copies on their way out
+//	tasks/<source>/<partition>  a task's backend, and the file weir.reached
 type stateDir struct {
 	path     string
 	lock     *flock.Flock
@@ -70,7 +71,7 @@ func openStateDir(c *Config) (_ *stateDir, err error) {
 		return nil, fmt.Errorf("the folder belongs to application %q, not %q: use another folder", id.App, c.AppID)
 	}
 	d.instance = cmp.Or(c.InstanceID, id.Instance)
-	return d, nil
+	return d, os.RemoveAll(d.temporary())
 }
 
 func (d *stateDir) close() { _ = d.lock.Close() } // the lock ends with the process anyway
@@ -79,14 +80,65 @@ func (d *stateDir) task(t assign.Task) string {
 	return filepath.Join(d.path, "tasks", t.Source, strconv.Itoa(int(t.Partition)))
 }
 
-// copies lists the tasks that have a folder. It only guides placement, so what
-// cannot be read is left out.
+func (d *stateDir) temporary() string { return filepath.Join(d.path, "weir.tmp") }
+
+// scratch makes a folder that lasts no longer than the process.
+func (d *stateDir) scratch() (string, error) {
+	dir := filepath.Join(d.temporary(), rand.Text())
+	return dir, os.MkdirAll(dir, 0o700)
+}
+
+// install makes a scratch folder a task's, which must not exist.
+func (d *stateDir) install(scratch, dir string) error {
+	return cmp.Or(os.MkdirAll(filepath.Dir(dir), 0o700), os.Rename(scratch, dir))
+}
+
+// remove takes a task's folder away in one step, so that a crash leaves no part of it.
+func (d *stateDir) remove(dir string) error {
+	trash, err := d.scratch()
+	if err != nil {
+		return err
+	}
+	if err := os.Rename(dir, filepath.Join(trash, "copy")); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.RemoveAll(trash)
+}
+
+// reachedFile tells a task's folder from anything else, and says how far its copy had
+// got. The number only guides placement, so it is written and read with no care.
+const reachedFile = "weir.reached"
+
+// claim makes a task's folder, unless it exists.
+func (d *stateDir) claim(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(filepath.Join(dir, reachedFile), os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+func (d *stateDir) noteReached(dir string, offsets int64) {
+	_ = os.WriteFile(filepath.Join(dir, reachedFile), strconv.AppendInt(nil, offsets, 10), 0o600)
+}
+
+func (d *stateDir) reached(dir string) int64 {
+	text, _ := os.ReadFile(filepath.Join(dir, reachedFile))
+	offsets, _ := strconv.ParseInt(string(text), 10, 64)
+	return offsets
+}
+
+// copies lists the tasks that have a folder.
 func (d *stateDir) copies() []assign.Task {
 	var tasks []assign.Task
-	paths, _ := fs.Glob(os.DirFS(d.path), "tasks/*/*")
-	for _, path := range paths {
-		if p, err := strconv.ParseInt(filepath.Base(path), 10, 32); err == nil {
-			tasks = append(tasks, assign.Task{Source: filepath.Base(filepath.Dir(path)), Partition: int32(p)})
+	files, _ := fs.Glob(os.DirFS(d.path), "tasks/*/*/"+reachedFile)
+	for _, file := range files {
+		parts := strings.Split(file, "/")
+		if p, err := strconv.ParseInt(parts[2], 10, 32); err == nil {
+			tasks = append(tasks, assign.Task{Source: parts[1], Partition: int32(p)})
 		}
 	}
 	return tasks

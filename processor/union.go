@@ -19,16 +19,14 @@ import (
 // values. So a list takes memory for what it holds, not for what it once held.
 func (r *restore) readUnion(ctx context.Context, index int) error {
 	partitions := r.layout.topics[r.group.logs[index]].All()
-	bounds, err := within(ctx, func(ctx context.Context) (map[cluster.Partition]cluster.Bounds, error) {
-		return cluster.ReadBounds(ctx, r.service.admin, partitions)
-	})
+	bounds, err := r.service.readBounds(ctx, partitions)
 	if err != nil {
 		return err
 	}
 	var union [][]byte
-	room := r.shares.cache.Load()
+	room := r.shares.each().cache
 	for _, p := range partitions {
-		offsets, err := r.liveOffsets(ctx, p, bounds[p])
+		offsets, err := r.liveOffsets(ctx, p, bounds.of[p])
 		if err != nil {
 			return err
 		}
@@ -39,12 +37,12 @@ func (r *restore) readUnion(ctx context.Context, index int) error {
 		err = r.reader(p).Replay(ctx, offsets[0], offsets[len(offsets)-1]+1, func(records []*kgo.Record, _ int64) error {
 			for _, record := range records {
 				if _, live := slices.BinarySearch(offsets, record.Offset); live {
-					union, room = append(union, bytes.Clone(record.Value)), room-int64(len(record.Value))-32
+					union, room = append(union, bytes.Clone(record.Value)), room-len(record.Value)-32
 				}
 			}
 			if room < 0 {
 				return fmt.Errorf("the union of state %q is over the %d KiB that each task has for it: raise WEIR_MEMORY_LIMIT, and keep less in it",
-					r.group.States[index].Name, r.shares.cache.Load()>>10)
+					r.group.States[index].Name, r.shares.each().cache>>10)
 			}
 			return nil
 		})

@@ -34,6 +34,12 @@ type Backend interface {
 	// Write applies all the changes or, even after a crash, none. There is at
 	// least one, their keys strictly ascend, and a nil value deletes.
 	Write(changes iter.Seq2[[]byte, []byte]) error
+	// Checkpoint fixes the contents as they are now. Once finish has succeeded, the new
+	// folder dir has files from which a backend of this kind can be opened. Those that
+	// have not changed since the last checkpoint have the same name and time.
+	//
+	// finish may run while the backend is in use, but not during another checkpoint.
+	Checkpoint(dir string) (finish func() error, err error)
 	// Close releases the backend. It is not used afterwards.
 	Close()
 }

@@ -2,6 +2,7 @@ package stores
 
 import (
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -68,6 +69,12 @@ func (s *Store) SetTime(now int64) {
 func (s *Store) Expire(state int, floor int64, sweep bool) {
 	prefix := s.states[state].prefix
 	s.backend.Expire(prefix, after(prefix), floor, sweep)
+}
+
+// Discard is Expire for all the entries of a state that is no longer declared.
+func (s *Store) Discard(name string, sweep bool) {
+	prefix := append([]byte(name), 0)
+	s.backend.Expire(prefix, after(prefix), math.MaxInt64, sweep)
 }
 
 func (st *state) expired(value []byte) bool { return WrittenAt(value) < st.expiry.Floor }

@@ -13,36 +13,41 @@ import (
 )
 
 // A Balancer carries [Plan] over Kafka's classic group protocol. A member's user
-// data is its [Member] as JSON, and an assignment's is a verdict.
+// data is its [Member] as JSON, and an assignment's is a [Verdict].
 type Balancer struct {
 	// Groups is this member's job.
 	Groups map[string]Group
+	// Standbys is how many it wants for each task.
+	Standbys int
 	// Report returns the rest of what it has to say of itself.
 	Report func() Member
 
-	verdict atomic.Pointer[verdict]
+	verdict atomic.Pointer[Verdict]
 }
 
-type verdict struct {
+// A Verdict is what comes with an assignment's partitions.
+type Verdict struct {
+	Share
 	// Job is the fingerprint of the job that the assignment was made for.
-	Job     string `json:"job"`
-	Rejoin  bool   `json:"rejoin"`
-	Uniform bool   `json:"uniform"`
+	Job string `json:"job"`
+	// Uniform is set if every member runs this one's job.
+	Uniform bool `json:"uniform"`
 }
 
-// Stale reports whether the last assignment calls for another rebalance. A
-// static member that restarts is handed its old assignment with no rebalance,
-// even if its job has changed or it died while giving up a task.
-func (b *Balancer) Stale() bool {
-	v := b.verdict.Load()
-	return v.Rejoin || v.Job != fingerprint(b.Groups)
+// Verdict returns the last assignment's.
+func (b *Balancer) Verdict() Verdict {
+	v := *b.verdict.Load()
+	// A static member that restarts is handed its old assignment with no rebalance,
+	// even if its job has changed or it died while giving up a task.
+	v.Rejoin = v.Rejoin || v.Job != b.job()
+	v.Uniform = v.Uniform && !v.Rejoin
+	return v
 }
 
-// Uniform reports whether every member runs this one's job, as of the last assignment.
-func (b *Balancer) Uniform() bool { return b.verdict.Load().Uniform && !b.Stale() }
+func (b *Balancer) job() string { return fingerprint(Member{Groups: b.Groups, Standbys: b.Standbys}) }
 
-func fingerprint(groups map[string]Group) string {
-	return fmt.Sprintf("%.8x", sha256.Sum256(encode(groups)))
+func fingerprint(m Member) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256(encode(Member{Groups: m.Groups, Standbys: m.Standbys})))
 }
 
 func encode[T any](v T) []byte {
@@ -64,7 +69,7 @@ func (b *Balancer) JoinGroupMetadata(topics []string, owned map[string][]int32, 
 		meta.OwnedPartitions = append(meta.OwnedPartitions, kmsg.ConsumerMemberMetadataOwnedPartition{Topic: topic, Partitions: owned[topic]})
 	}
 	member := b.Report()
-	member.Groups = b.Groups
+	member.Groups, member.Standbys = b.Groups, b.Standbys
 	meta.UserData = encode(member)
 	return meta.AppendTo(nil)
 }
@@ -75,7 +80,7 @@ func (b *Balancer) ParseSyncAssignment(data []byte) (map[string][]int32, error) 
 	if err := assignment.ReadFrom(data); err != nil {
 		return nil, fmt.Errorf("reading the assignment: %w", err)
 	}
-	v := new(verdict)
+	v := new(Verdict)
 	if json.Unmarshal(assignment.UserData, v) != nil {
 		v.Rejoin = true // the leader left this member out
 	}
@@ -121,7 +126,7 @@ type round struct {
 func (r *round) Balance(partitions map[string]int32) kgo.IntoSyncAssignment {
 	jobs, uniform := make([]string, len(r.members)), true
 	for i, member := range r.members {
-		jobs[i] = fingerprint(member.Groups)
+		jobs[i] = fingerprint(member)
 		uniform = uniform && jobs[i] == jobs[0]
 	}
 	for i, share := range Plan(r.members, partitions) {
@@ -129,7 +134,7 @@ func (r *round) Balance(partitions map[string]int32) kgo.IntoSyncAssignment {
 		for _, topic := range slices.Sorted(maps.Keys(share.Partitions)) {
 			assignment.Topics = append(assignment.Topics, kmsg.ConsumerMemberAssignmentTopic{Topic: topic, Partitions: share.Partitions[topic]})
 		}
-		assignment.UserData = encode(verdict{jobs[i], share.Rejoin, uniform})
+		assignment.UserData = encode(Verdict{share, jobs[i], uniform})
 		r.assignments[i].MemberAssignment = assignment.AppendTo(nil)
 	}
 	return r

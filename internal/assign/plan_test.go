@@ -99,7 +99,8 @@ func TestRandomJoinsAndLeaves(t *testing.T) {
 
 func TestTasksGoToTheirCopies(t *testing.T) {
 	job := map[string]Group{"a": {Topics: []string{"a"}}}
-	members := []Member{{Groups: job, Copies: []Task{{"a", 2}, {"a", 99}}}, {Groups: job, Copies: []Task{{"a", 0}, {"a", 1}}}}
+	cold := func(p int32) Copy { return Copy{Task: Task{"a", p}, Reached: 1e6} }
+	members := []Member{{Groups: job, Copies: []Copy{cold(2), cold(99)}}, {Groups: job, Copies: []Copy{cold(0), cold(1)}}}
 	rebalance(t, members, map[string]int32{"a": 3})
 	if !slices.Equal(members[0].Owned["a"], []int32{2}) {
 		t.Errorf("placed as %v and %v", members[0].Owned, members[1].Owned)
@@ -110,9 +111,23 @@ func TestNoTaskGoesToAMemberThatLacksAState(t *testing.T) {
 	job := func(states ...string) map[string]Group {
 		return map[string]Group{"a": {Topics: []string{"a"}, States: states}}
 	}
-	members := []Member{{Groups: job("x"), Owned: map[string][]int32{"a": {0, 1}}}, {Groups: job("x", "y")}}
-	rebalance(t, members, map[string]int32{"a": 2})
-	if len(members[0].Owned) > 0 || len(members[1].Owned["a"]) != 2 {
+	members := []Member{{Groups: job("x"), Owned: map[string][]int32{"a": {0, 1, 2, 3}}}, {Groups: job("x", "y")}}
+	rebalance(t, members, map[string]int32{"a": 4})
+	if len(members[0].Owned["a"]) != 2 || len(members[1].Owned["a"]) != 2 {
+		t.Errorf("the old member did not keep its share: %v and %v", members[0].Owned, members[1].Owned)
+	}
+	members[0].Owned = nil
+	rebalance(t, members, map[string]int32{"a": 4})
+	if len(members[0].Owned) > 0 || len(members[1].Owned["a"]) != 4 {
+		t.Errorf("the old member was given tasks: %v and %v", members[0].Owned, members[1].Owned)
+	}
+}
+
+func TestJobsThatGroupTheirTopicsDifferentlySettle(t *testing.T) {
+	apart := map[string]Group{"a": {Topics: []string{"a"}}, "b": {Topics: []string{"b"}}}
+	members := []Member{{Groups: apart, Owned: map[string][]int32{"a": {0, 1}, "b": {0, 1}}}, {Groups: map[string]Group{"a": {Topics: []string{"a", "b"}}}}}
+	rebalance(t, members, map[string]int32{"a": 2, "b": 2})
+	if len(members[0].Owned["b"]) != 1 || len(members[1].Owned["b"]) != 1 {
 		t.Errorf("placed as %v and %v", members[0].Owned, members[1].Owned)
 	}
 }
@@ -137,8 +152,8 @@ func TestAnAssignmentMadeForAnotherJobIsStale(t *testing.T) {
 	assignment := round.Balance(map[string]int32{"a": 2}).IntoSyncAssignment()[0].MemberAssignment
 	for b, stale := range map[*Balancer]bool{b: false, balancer("x", "y"): true} {
 		got, err := b.ParseSyncAssignment(assignment)
-		if err != nil || !slices.Equal(got["a"], []int32{0, 1}) || b.Stale() != stale {
-			t.Errorf("job %v: got %v, %v, stale %v", b.Groups, got, err, b.Stale())
+		if err != nil || !slices.Equal(got["a"], []int32{0, 1}) || b.Verdict().Rejoin != stale {
+			t.Errorf("job %v: got %v, %v, stale %v", b.Groups, got, err, b.Verdict().Rejoin)
 		}
 	}
 }

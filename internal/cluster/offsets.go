@@ -57,6 +57,16 @@ func StableEnds(ctx context.Context, cl *kgo.Client, partitions []Partition) (ma
 	return listOffsets(ctx, cl, latest, true, partitions)
 }
 
+// OffsetAt returns the offset of the first record stamped at or after a time, or else
+// the stable end.
+func OffsetAt(ctx context.Context, cl *kgo.Client, p Partition, at time.Time) (int64, error) {
+	offsets, err := listOffsets(ctx, cl, max(0, at.UnixMilli()), true, []Partition{p})
+	if err == nil && offsets[p] < 0 {
+		offsets, err = StableEnds(ctx, cl, []Partition{p})
+	}
+	return offsets[p], err
+}
+
 func listOffsets(ctx context.Context, cl *kgo.Client, which int64, stable bool, partitions []Partition) (map[Partition]int64, error) {
 	if len(partitions) == 0 {
 		return nil, nil

@@ -95,6 +95,11 @@ func (a *app) start(dir string, env ...string) *rig.Process {
 	return rig.Start(a.t, a.binary, slices.Concat(a.env, []string{"WEIR_STATE_DIR=" + dir}, env)...)
 }
 
+// command starts one of the binary's commands.
+func (a *app) command(args ...string) *rig.Process {
+	return rig.StartCommand(a.t, append([]string{a.binary}, args...), a.env...)
+}
+
 // record makes the next input for a key. The model does not see it.
 func (a *app) record(key string, n int64, do string) *kgo.Record {
 	a.lastID++

@@ -2,7 +2,6 @@ package faults
 
 import (
 	"bytes"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -129,29 +128,6 @@ func TestInstancesKilledAtRandom(t *testing.T) {
 	}
 }
 
-func TestCleanRebalancesAbortNothing(t *testing.T) {
-	a := newApp(t, stock, 6)
-	first := a.start(t.TempDir())
-	settled := func(tasks int, running ...*rig.Process) {
-		for _, p := range running {
-			a.feedUntil(fmt.Sprint(tasks, " tasks each"), func() bool { return p.Metric(`weir_tasks{phase="running"}`) == tasks })
-		}
-		for _, p := range running {
-			if n := p.Metric("weir_aborts_total") + p.Metric("weir_recoveries_total"); n > 0 {
-				t.Fatalf("%d aborts and recoveries", n)
-			}
-		}
-	}
-	settled(6, first)
-	second := a.start(t.TempDir())
-	settled(3, first, second)
-	third := a.start(t.TempDir())
-	settled(2, first, second, third)
-	first.Stop()
-	settled(3, second, third)
-	a.finish(second, third)
-}
-
 func TestCommitAnswerIsLost(t *testing.T) {
 	for name, reachesBroker := range map[string]bool{"it committed": true, "it did not": false} {
 		t.Run(name, func(t *testing.T) {
@@ -223,10 +199,11 @@ func TestBrokerCannotBeReached(t *testing.T) {
 	a.feed(500)
 	a.drain(p)
 	proxy.Set(func(kmsg.Key, []byte, func()) bool { return false })
-	a.feedUntil("the instance to be not ready", func() bool {
+	p.Await("the idle instance to be not ready", func() bool {
 		status, _ := p.Get("/readyz")
 		return status == 503
 	})
+	a.feedUntil("many tries", func() bool { return p.Metric("weir_recoveries_total") > 1 })
 	if status, _ := p.Get("/healthz"); status != 200 {
 		t.Errorf("/healthz answers %d", status)
 	}

@@ -99,14 +99,14 @@ func TestAStateIsAddedAndDroppedInRollingUpgrades(t *testing.T) {
 	a := newApp(t, stock, 4)
 	withExtra := strings.Replace(a.pipeline("totals"), "steps:", "steps:\n  - dedupe: {name: extra, by: value.id}", 1)
 	work := func(tasks int, p *rig.Process) *rig.Process {
-		a.feedUntil("the tasks to move", func() bool { return p.Metric(`weir_tasks{phase="running"}`) == tasks })
+		a.feedUntil("the tasks to move", func() bool { return p.Tasks("running") == tasks })
 		a.feed(200)
 		a.drain(p)
 		return p
 	}
 	old := work(4, a.start(t.TempDir()))
 	dir := t.TempDir()
-	upgraded := work(4, a.start(dir, withExtra))
+	upgraded := work(2, a.start(dir, withExtra))
 
 	// While the only upgraded instance restarts, the old one waits rather than stops.
 	upgraded.Stop()
@@ -119,9 +119,30 @@ func TestAStateIsAddedAndDroppedInRollingUpgrades(t *testing.T) {
 
 	// A job that lacks the state is refused before it has disturbed the group.
 	a.start(t.TempDir()).Exits(1, "WEIR_DROP_STATES=extra")
-	dropping := work(4, a.start(t.TempDir(), "WEIR_DROP_STATES=extra"))
+	dropping := work(2, a.start(t.TempDir(), "WEIR_DROP_STATES=extra"))
 	upgraded.Stop()
-	dropping.Stop()
+	work(4, dropping).Stop()
 	// Once it is dropped, the setting is not needed, even on a disk that still has it.
 	a.finish(a.start(dir))
+}
+
+func TestADroppedStateLeavesTheDiskWithNoRebuild(t *testing.T) {
+	a := newApp(t, stock, 1)
+	withExtra := strings.Replace(a.pipeline("totals"), "steps:", "steps:\n  - dedupe: {name: extra, by: value.id}", 1)
+	dir := t.TempDir()
+	a.run(dir, 20_000, withExtra)
+	before := tableBytes(dir)
+
+	p := a.start(dir, "WEIR_DROP_STATES=extra", "WEIR_SNAPSHOT_URL=file://"+t.TempDir(), quickSnapshots)
+	p.AwaitTasks(1)
+	p.Await("the files to shrink", func() bool { return tableBytes(dir) < before/4 })
+	if n := p.Metric("weir_restore_records_total"); n > 0 {
+		t.Errorf("%d records were replayed", n)
+	}
+	p.Stop()
+
+	// A new state of that name starts empty, and so lets an old ID through.
+	a.Delete(a.App + "-extra-changelog")
+	a.lastID = 0
+	a.finish(a.start(dir, withExtra))
 }

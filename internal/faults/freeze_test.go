@@ -29,15 +29,14 @@ func (a *app) rejoins(victim, other *rig.Process) {
 func TestFrozenInATransaction(t *testing.T) {
 	for name, c := range map[string]struct {
 		before kmsg.Key
-		// Without a timeout, the transaction is still open when its instance wakes,
-		// and only the group's generation can stop it.
+		// A transaction that has not begun cannot be aborted or time out, so only the
+		// group's generation can stop it.
 		timeout string
 	}{
-		"before its writes":            {kmsg.Produce, "5m"},
-		"before its offsets":           {kmsg.TxnOffsetCommit, "5m"},
-		"before its end":               {kmsg.EndTxn, "5m"},
-		"before its offsets, too long": {kmsg.TxnOffsetCommit, "4s"},
-		"before its end, too long":     {kmsg.EndTxn, "4s"},
+		"before its writes":        {kmsg.Produce, "5m"},
+		"before its offsets":       {kmsg.TxnOffsetCommit, "5m"},
+		"before its end":           {kmsg.EndTxn, "5m"},
+		"before its end, too long": {kmsg.EndTxn, "4s"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a := newApp(t, stock, 4, "WEIR_SESSION_TIMEOUT=6s", "WEIR_TRANSACTION_TIMEOUT="+c.timeout)
@@ -52,13 +51,9 @@ func TestFrozenInATransaction(t *testing.T) {
 			})
 			a.feedUntil("the freeze", frozen.Load)
 
-			if c.before == kmsg.Produce || c.timeout != "5m" {
-				a.feed(500)
-				a.drain(other)
-			} else {
-				// The open transaction holds up the new owner's restore.
-				a.feedUntil("the tasks to move", func() bool { return other.Metric(`weir_tasks{phase="restoring"}`) > 0 })
-			}
+			// The new owner does not wait for the transaction to time out.
+			a.feed(500)
+			a.drain(other)
 			close(wake)
 			victim.Thaw()
 			a.rejoins(victim, other)

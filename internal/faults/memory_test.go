@@ -3,9 +3,12 @@ package faults
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weir/weir/internal/rig"
 )
@@ -28,11 +31,25 @@ func TestMemoryLimitHoldsOnACompressedBacklogOfManyPartitions(t *testing.T) {
 		}
 		rig.Check(t, cl.ProduceSync(a.Context(), records...).FirstErr())
 	}
-	p := a.start(t.TempDir())
-	a.drain(p)
-	if peak := p.PeakMemory(); peak > limit {
-		t.Errorf("the peak was %d MiB", peak>>20)
+	// The output is slow for a while, and then the same must hold for a restore.
+	proxy := a.Proxy()
+	var writes atomic.Int64
+	proxy.Set(func(key kmsg.Key, _ []byte, forward func()) bool {
+		if key == kmsg.Produce && writes.Add(1) < 30 {
+			time.Sleep(300 * time.Millisecond)
+		}
+		return rig.Pass(forward)
+	})
+	url := "WEIR_SNAPSHOT_URL=file://" + t.TempDir()
+	for _, env := range [][]string{{"WEIR_BROKERS=" + proxy.Address, url, "WEIR_SNAPSHOT_INTERVAL=5s"}, {}, {url}} {
+		p := a.start(t.TempDir(), env...)
+		p.AwaitTasks(64)
+		a.feed(1000)
+		a.drain(p)
+		if peak := p.PeakMemory(); peak > limit {
+			t.Errorf("with %v, the peak was %d MiB", env, peak>>20)
+		}
+		p.Stop()
 	}
-	p.Stop()
 	a.verify()
 }

@@ -15,14 +15,14 @@ import (
 	"github.com/weir/weir/internal/rig"
 )
 
-// intrude opens a transaction that has written nonsense to partition 0 of the
+// intrude opens a transaction that has written nonsense to a partition of the
 // topics, as an instance that has since died might have.
-func (a *app) intrude(topics ...string) (abort func()) {
+func (a *app) intrude(partition int32, topics ...string) (abort func()) {
 	cl := a.Client(kgo.TransactionalID(a.App+"-dead"), kgo.TransactionTimeout(5*time.Minute), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	rig.Check(a.t, cl.BeginTransaction())
 	for _, topic := range topics {
 		for key := range a.keys {
-			cl.Produce(a.Context(), &kgo.Record{Topic: topic, Key: []byte(strconv.Itoa(key)), Value: []byte("nonsense")}, func(_ *kgo.Record, err error) {
+			cl.Produce(a.Context(), &kgo.Record{Topic: topic, Partition: partition, Key: []byte(strconv.Itoa(key)), Value: []byte("nonsense")}, func(_ *kgo.Record, err error) {
 				if err != nil {
 					a.t.Error(err)
 				}
@@ -50,7 +50,7 @@ func TestRestoreWaitsForAnOpenTransaction(t *testing.T) {
 	p := a.start(t.TempDir())
 	a.feed(500)
 	a.drain(p)
-	abort := a.intrude(a.changelog())
+	abort := a.intrude(0, a.changelog())
 	a.feed(500) // committed, but behind the open transaction
 	a.drain(p)
 	p.Stop()
@@ -72,14 +72,14 @@ func TestRestoreEnds(t *testing.T) {
 	t.Run("in an abort marker", func(t *testing.T) {
 		a := newApp(t, stock, 1)
 		a.run(t.TempDir(), 500)
-		a.intrude(a.changelog(), a.positionTopic())()
+		a.intrude(0, a.changelog(), a.positionTopic())()
 		a.finish(a.start(t.TempDir()))
 	})
 
 	t.Run("in aborted records", func(t *testing.T) {
 		a := newApp(t, stock, 1)
 		a.run(t.TempDir(), 500)
-		abort := a.intrude(a.changelog(), a.positionTopic())
+		abort := a.intrude(0, a.changelog(), a.positionTopic())
 		proxy := a.Proxy()
 		fetches := countFetches(proxy)
 		p := a.start(t.TempDir(), "WEIR_BROKERS="+proxy.Address)
@@ -132,17 +132,22 @@ func (a *app) compactAway(keys ...string) {
 	a.Configure(a.changelog(), "delete.retention.ms="+week)
 }
 
-func TestOldCopyDoesNotBringDeletedKeysBack(t *testing.T) {
+func TestOldCopyOrSnapshotDoesNotBringDeletedKeysBack(t *testing.T) {
 	a := newApp(t, ledger, 1)
-	old := t.TempDir()
-	a.run(old, 500)
+	old, url := t.TempDir(), "WEIR_SNAPSHOT_URL=file://"+t.TempDir()
+	a.runUntilSnapshotted(old, 500, url)
 	savedAt := time.Now()
 	a.compactAway("0", "1", "2")
 
 	const retention = 8 * time.Second
 	a.Configure(a.changelog(), "delete.retention.ms="+strconv.Itoa(int(retention.Milliseconds())))
 	rig.Eventually(t, "the copy to be too old", func() bool { return time.Since(savedAt) > retention })
-	a.finish(a.start(old))
+	p := a.start(old, url)
+	p.AwaitTasks(1)
+	if n := strings.Count(p.Log(), "may have missed deletes"); n < 2 {
+		t.Errorf("%d of the disk and the snapshots were found too old", n)
+	}
+	a.finish(p)
 }
 
 func TestDamagedCopyIsRebuilt(t *testing.T) {
@@ -160,6 +165,24 @@ func TestDamagedCopyIsRebuilt(t *testing.T) {
 	data[len(data)/2]++
 	rig.Check(t, err, os.WriteFile(tables[1], data, 0o600))
 	a.finish(a.start(dir))
+}
+
+func TestAFullDiskLosesNothing(t *testing.T) {
+	a := newApp(t, stock, 2, "WEIR_MEMORY_LIMIT=128MiB")
+	a.keys = 1_000_000
+	dir := t.TempDir()
+	a.run(dir, 500)
+	// A limit on the size of files fails writes as a full disk does, and needs no privileges.
+	p := rig.StartCommand(t, []string{"/bin/sh", "-c", `ulimit -f 400 && exec "$0"`, a.binary}, append(a.env, "WEIR_STATE_DIR="+dir)...)
+	for !p.Exited() {
+		a.feed(50_000)
+		rig.Eventually(t, "the input to be taken", func() bool { return p.Exited() || a.Lag(a.in) == 0 })
+	}
+	p.Exits(1, "File too large", dir, "make room in WEIR_STATE_DIR")
+	p = a.start(dir)
+	a.feed(50_000)
+	a.drain(p)
+	a.verify()
 }
 
 func TestEitherBackendTakesOver(t *testing.T) {

@@ -69,21 +69,26 @@ func TestStopsRatherThanGuess(t *testing.T) {
 		"no input topic":  {func(a *app) { a.Delete(a.in) }, []string{"the input topic", "does not exist"}},
 		"no output topic": {func(a *app) { a.Delete(a.out); a.out = a.Topic("spare", 1); a.model = newModel() }, []string{"the output topic", "does not exist"}},
 		"input recreated": {func(a *app) { a.Delete(a.in); a.Topic("in", 1) }, []string{"deleted and created again"}},
-		"input grown":     {func(a *app) { a.grow(a.in) }, []string{"has 2 partitions", "state for 1"}},
+		"input grown":     {func(a *app) { a.grow(a.in) }, []string{"has 2 partitions", "state for 1", "rescale"}},
 		"input deleted unread": {func(a *app) {
 			a.Produce(a.record("k", 1, ""), a.record("k", 1, ""), a.record("k", 1, ""))
 			a.truncate(a.in, 102)
-		}, []string{"2 offsets were deleted unread"}},
+		}, []string{"2 offsets were deleted unread", "seek --to available"}},
 		"offsets moved": {func(a *app) {
 			rig.Check(a.t, a.Admin.CommitAllOffsets(a.Context(), a.App, a.offset(a.in, 7)))
-		}, []string{"was moved to 7", "as of offset 100"}},
+		}, []string{"was moved to 7", "as of offset 100", "seek"}},
 		"changelog deleted": {func(a *app) { a.Delete(a.changelog()) }, []string{"was deleted", `state "totals" is lost`}},
 		"changelog truncated": {func(a *app) {
 			a.Configure(a.changelog(), "retention.ms=-1", "cleanup.policy=compact,delete")
 			a.truncate(a.changelog(), 5)
 		}, []string{"starts at offset 5"}},
-		"changelog expires":     {func(a *app) { a.Configure(a.changelog(), "cleanup.policy=delete") }, []string{"cleanup.policy=delete", "set it to compact"}},
-		"changelog expires too": {func(a *app) { a.Configure(a.changelog(), "cleanup.policy=compact,delete") }, []string{"retention.ms=", "could lose live state"}},
+		"changelog expires": {func(a *app) { a.Configure(a.changelog(), "cleanup.policy=delete") }, []string{"cleanup.policy=delete", "set it to compact"}},
+		"changelog is trimmed": {func(a *app) {
+			a.Configure(a.changelog(), "retention.ms=-1", "retention.bytes=1000000000", "cleanup.policy=compact,delete")
+		}, []string{"retention.bytes=1000000000", "set it to -1"}},
+		"changelog may lose its tail": {func(a *app) { a.Configure(a.changelog(), "unclean.leader.election.enable=true") }, []string{"unclean.leader.election.enable=true"}},
+		"position expires":            {func(a *app) { a.Configure(a.positionTopic(), "cleanup.policy=compact,delete") }, []string{"retention.ms=", "set cleanup.policy to compact"}},
+		"changelog expires too":       {func(a *app) { a.Configure(a.changelog(), "cleanup.policy=compact,delete") }, []string{"retention.ms=", "could lose live state"}},
 		"field changed": {func(a *app) {
 			a.env = append(a.env, strings.Replace(a.pipeline("totals"), "sum(", "max(", 1))
 		}, []string{`field "sum" as sum, but the job declares max`}},
@@ -119,6 +124,17 @@ func TestStopsRatherThanGuess(t *testing.T) {
 	}
 }
 
+// An instance that has the state on its disk and in a snapshot stops all the same.
+func TestACopyIsNotTrustedOverALostChangelog(t *testing.T) {
+	a := newApp(t, stock, 1)
+	dir, url := t.TempDir(), "WEIR_SNAPSHOT_URL=file://"+t.TempDir()
+	a.runUntilSnapshotted(dir, 100, url)
+	a.Delete(a.changelog())
+	a.start(dir, url).Exits(1, `state "totals" is lost`)
+	a.start(t.TempDir(), url).Exits(1, `state "totals" is lost`)
+	a.verify()
+}
+
 func TestInputLostBeforeItsFirstRecordWasReadStops(t *testing.T) {
 	a := newApp(t, stock, 1)
 	p := a.start(t.TempDir())
@@ -136,7 +152,7 @@ func TestGrowingInputStopsBeforeStateSplits(t *testing.T) {
 	a.drain(p)
 	a.grow(a.in)
 	a.Produce(a.record("0", 1, ""), a.record("1", 1, ""), a.record("2", 1, ""))
-	p.Exits(1, "has 2 partitions")
+	p.Exits(1, "has 2 partitions", "rescale")
 	a.verify()
 }
 

@@ -40,7 +40,13 @@ type Process struct {
 // with one name, the later counts.
 func Start(t testing.TB, binary string, env ...string) *Process {
 	t.Helper()
-	p := &Process{t: t, cmd: exec.Command(binary), log: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
+	return StartCommand(t, []string{binary}, env...)
+}
+
+// StartCommand is Start with arguments.
+func StartCommand(t testing.TB, command []string, env ...string) *Process {
+	t.Helper()
+	p := &Process{t: t, cmd: exec.Command(command[0], command[1:]...), log: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
 	log, err := os.Create(p.log)
 	Check(t, err)
 	defer log.Close()
@@ -170,11 +176,17 @@ func (p *Process) PeakMemory() (bytes int) {
 	return bytes << 10
 }
 
+// Tasks returns how many tasks are in a phase.
+func (p *Process) Tasks(phase string) int {
+	p.t.Helper()
+	return p.Metric(`weir_tasks{phase="` + phase + `"}`)
+}
+
 // AwaitTasks waits until the process is ready and runs exactly n tasks.
 func (p *Process) AwaitTasks(n int) {
 	p.t.Helper()
 	p.Await(fmt.Sprint(n, " running tasks"), func() bool {
 		status, _ := p.Get("/readyz")
-		return status == http.StatusOK && p.Metric(`weir_tasks{phase="running"}`) == n
+		return status == http.StatusOK && p.Tasks("running") == n
 	})
 }

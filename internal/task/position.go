@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/weir/weir/stores"
 	"github.com/weir/weir/topology"
 )
@@ -82,6 +84,22 @@ func ParsePosition(data []byte) (Position, error) {
 	return p, nil
 }
 
+// Clone returns a position that shares nothing with p.
+func (p Position) Clone() Position {
+	clone, _ := ParsePosition(p.encode())
+	return clone
+}
+
+// Record returns p as a record of a position topic.
+func (p Position) Record(topic string, partition int32) *kgo.Record {
+	return &kgo.Record{Topic: topic, Partition: partition, Key: positionKey, Value: p.encode()}
+}
+
+func (p Position) encode() []byte {
+	data, _ := json.Marshal(p) // strings and integers always encode
+	return data
+}
+
 // A MissingStateError names a stored state that a job does not declare.
 type MissingStateError string
 
@@ -142,10 +160,16 @@ func (p *Position) TakeOver(g *topology.Group, dropped []string, now int64) (cha
 		}
 	}
 	for _, topic := range g.Sources {
-		if p.Sources[topic] == nil {
-			p.Sources[topic] = &SourcePosition{Watermark: math.MinInt64, ActiveAt: now}
-			changed = true
-		}
+		changed = changed || p.Sources[topic] == nil
+		p.Source(topic, now)
 	}
 	return changed, nil
+}
+
+// Source returns the position in a topic, which it adds if need be.
+func (p *Position) Source(topic string, now int64) *SourcePosition {
+	if p.Sources[topic] == nil {
+		p.Sources[topic] = &SourcePosition{Watermark: math.MinInt64, ActiveAt: now}
+	}
+	return p.Sources[topic]
 }

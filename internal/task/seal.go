@@ -1,7 +1,5 @@
 package task
 
-import "encoding/json"
-
 // Open reports whether there is an epoch to seal.
 func (t *Task) Open() bool { return t.epoch != nil }
 
@@ -40,7 +38,7 @@ func (t *Task) Seal(now int64) *Epoch {
 	}
 	t.position.Watermark, t.position.NextWatermark = t.job.Watermark, t.job.NextWatermark
 	t.position.Sequence = t.store.Sequence
-	e.Position, _ = json.Marshal(t.position) // strings and integers always encode
+	e.Position = t.position.encode()
 	log(len(t.Logs)-1, positionKey, e.Position)
 	return e
 }

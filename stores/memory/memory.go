@@ -1,5 +1,5 @@
-// Package memory is the state backend on the Go heap. It needs no cgo and no
-// disk, and every start rebuilds it from the changelog.
+// Package memory is the state backend on the Go heap. It needs no cgo, and
+// writes to disk only for a checkpoint.
 package memory
 
 import (
@@ -27,9 +27,13 @@ type Backend struct {
 	entries btree.Map[string, []byte]
 	budget  *Budget
 	size    int64
+	// changed has the keys written since the last checkpoint. It is nil if the next
+	// is to hold everything.
+	changed map[string]struct{}
+	runs    *runs
 }
 
-// Open returns an empty backend.
+// Open returns an empty backend that takes no checkpoints.
 func (b *Budget) Open() *Backend { return &Backend{budget: b} }
 
 // cost counts a slot in a tree node that is half full, and the allocator's rounding.
@@ -87,6 +91,11 @@ func (b *Backend) put(key string, value []byte) {
 	} else {
 		old, _ = b.entries.Set(key, bytes.Clone(value))
 	}
+	if b.changed != nil {
+		if b.changed[key] = struct{}{}; len(b.changed) > b.entries.Len()/2 {
+			b.changed = nil
+		}
+	}
 	growth := cost(key, value) - cost(key, old)
 	b.size += growth
 	b.budget.used.Add(growth)
@@ -97,6 +106,10 @@ func (b *Backend) Write(changes iter.Seq2[[]byte, []byte]) error {
 	for key, value := range changes {
 		b.put(string(key), value)
 	}
+	return b.checkBudget()
+}
+
+func (b *Backend) checkBudget() error {
 	if b.budget.used.Load() > b.budget.limit {
 		return fmt.Errorf("state has outgrown the memory backend's %d MiB: raise WEIR_MEMORY_LIMIT, add instances, or use the rocksdb backend", b.budget.limit>>20)
 	}

@@ -48,6 +48,10 @@ func NewEngine(cacheBytes int64) *Engine {
 	e.table.SetFilterPolicy(grocksdb.NewBloomFilterFull(10))
 	e.table.SetCacheIndexAndFilterBlocks(true)
 	e.table.SetCacheIndexAndFilterBlocksWithHighPriority(true)
+	// Whole, a large file's filter would be read again for one key once state outgrew the cache.
+	e.table.SetIndexType(grocksdb.KTwoLevelIndexSearchIndexType)
+	e.table.SetPartitionFilters(true)
+	e.table.SetPinTopLevelIndexAndFilter(true)
 	e.table.SetDataBlockIndexType(grocksdb.KDataBlockIndexTypeBinarySearchAndHash)
 
 	e.options.SetBlockBasedTableFactory(e.table)
@@ -184,6 +188,16 @@ func (b *Backend) awaitCompaction() {
 		}
 		time.Sleep(5 * time.Millisecond)
 	}
+}
+
+// Checkpoint implements stores.Backend. Table files never change, so they are linked.
+func (b *Backend) Checkpoint(dir string) (finish func() error, err error) {
+	checkpoint, err := b.db.NewCheckpoint()
+	if err == nil {
+		defer checkpoint.Destroy()
+		err = checkpoint.CreateCheckpoint(dir, 0)
+	}
+	return func() error { return nil }, b.explain(err)
 }
 
 // Close implements stores.Backend.

@@ -1,0 +1,219 @@
+package processor
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/internal/task"
+	"github.com/weir/weir/topology"
+)
+
+var seekCommand = command{
+	name:    "seek",
+	summary: "Moves where a stopped application reads its input from.",
+	help: `Moves where a stopped application reads its input from. State and watermarks stay as they
+are: records that are read again count again, and those that are skipped never do.
+
+--to is one of:
+  start, end   the first offset that the partition still has, or the one after its last
+  available    as start, but only where unread records have been deleted
+  position     where the task is, which undoes a change to the group's offsets
+  group        the group's offset, which accepts such a change
+  an offset    such as 1200
+  a time       such as 2027-01-02T15:04:05Z: the first record stamped then or later`,
+	define: func(flags *flag.FlagSet) commandFunc {
+		s := new(seek)
+		flags.StringVar(&s.to, "to", "", "where to move to")
+		flags.StringVar(&s.topic, "topic", "", "move only this input `topic`")
+		flags.IntVar(&s.partition, "partition", -1, "move only this `partition`")
+		flags.BoolVar(&s.yes, "yes", false, "make the moves, rather than only show them")
+		flags.BoolVar(&s.json, "json", false, "show the moves as JSON")
+		return s.run
+	},
+}
+
+type seek struct {
+	to, topic string
+	partition int
+	yes, json bool
+
+	offset int64
+	time   time.Time
+
+	moves   []move
+	records []*kgo.Record
+	offsets offsetCommits
+}
+
+// A move is what a seek does to one partition.
+type move struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	From      int64  `json:"from"`
+	To        int64  `json:"to"`
+}
+
+func (s *seek) parse(groups []*topology.Group) error {
+	if s.topic != "" && !slices.ContainsFunc(groups, func(g *topology.Group) bool { return slices.Contains(g.Sources, s.topic) }) {
+		return usageErrorf("--topic: the job has no input %q", s.topic)
+	}
+	s.to = strings.ToLower(strings.TrimSpace(s.to))
+	if slices.Contains([]string{"start", "end", "available", "position", "group"}, s.to) {
+		return nil
+	}
+	var offsetErr, timeErr error
+	if s.offset, offsetErr = strconv.ParseInt(s.to, 10, 64); offsetErr == nil {
+		return nil
+	}
+	if s.time, timeErr = time.Parse(time.RFC3339, strings.ToUpper(strings.Replace(s.to, " ", "T", 1))); timeErr == nil {
+		return nil
+	}
+	return usageErrorf("--to: %q is not start, end, available, position, group, an offset, or a time with its zone, such as 2027-01-02T15:04:05Z", s.to)
+}
+
+func (s *seek) run(ctx context.Context, c *Config, groups []*topology.Group, out io.Writer) error {
+	if err := s.parse(groups); err != nil {
+		return err
+	}
+	app, err := openStopped(ctx, c, groups, s.yes)
+	if err != nil {
+		return err
+	}
+	defer app.close()
+	for _, g := range groups {
+		if err := s.plan(ctx, app, g); err != nil {
+			return err
+		}
+	}
+	if len(s.moves) == 0 {
+		return usageErrorf("--partition: there is no partition %d", s.partition)
+	}
+	if s.yes {
+		if err := app.commit(ctx, s.records, s.offsets); err != nil {
+			return err
+		}
+	}
+	return s.show(out)
+}
+
+// plan adds the moves of one group's tasks, and their new positions.
+func (s *seek) plan(ctx context.Context, app *stoppedApp, g *topology.Group) error {
+	if s.topic != "" && !slices.Contains(g.Sources, s.topic) {
+		return nil
+	}
+	log, stored, err := app.positions(ctx, g)
+	if err != nil {
+		return err
+	}
+	if len(stored) == 0 {
+		return fmt.Errorf("application %q has never read topic %q: to start it elsewhere than at the earliest, give its group offsets with Kafka's own tools", app.AppID, g.Name())
+	}
+	for p, data := range stored {
+		if s.partition >= 0 && p != s.partition {
+			continue
+		}
+		position, err := task.ParsePosition(data)
+		if err != nil {
+			return err
+		}
+		for _, name := range g.Sources {
+			if s.topic != "" && name != s.topic {
+				continue
+			}
+			topic, err := app.describe(ctx, name)
+			if err != nil {
+				return err
+			}
+			if data == nil {
+				return fmt.Errorf("topic %q has no position for partition %d: run the service first or, if that position was lost, %s", log.Name, p, startAfresh)
+			}
+			at := position.Source(name, time.Now().UnixMilli())
+			to, err := s.target(ctx, app, topic, int32(p), at)
+			if err != nil {
+				return fmt.Errorf("topic %q, partition %d: %w", name, p, err)
+			}
+			s.moves = append(s.moves, move{name, int32(p), at.Offset, to})
+			s.offsets.add(topic, int32(p), to, offsetMark(log.ID, ""))
+			at.Offset, at.TopicID, at.Partitions = to, topic.ID.String(), cmp.Or(at.Partitions, topic.Partitions())
+		}
+		s.records = append(s.records, position.Record(log.Name, int32(p)))
+	}
+	return nil
+}
+
+func (s *seek) target(ctx context.Context, app *stoppedApp, topic cluster.Topic, number int32, at *task.SourcePosition) (int64, error) {
+	p := cluster.Partition{Topic: topic.Name, Number: number}
+	all, err := cluster.ReadBounds(ctx, app.client, []cluster.Partition{p})
+	if err != nil {
+		return 0, err
+	}
+	bounds, to := all[p], s.offset
+	switch {
+	case (s.to == "available" || s.to == "position") && at.TopicID != topic.ID.String():
+		return 0, errors.New("the task's offset is not of this topic, which was deleted and created again: seek to start, end, an offset or a time")
+	case s.to == "start":
+		to = bounds.Start
+	case s.to == "available":
+		to = max(at.Offset, bounds.Start)
+	case s.to == "position":
+		to = at.Offset
+	case s.to == "group":
+		offsets, err := cluster.StableOffsets(ctx, app.client, app.AppID, number, topic)
+		group, ok := offsets[topic.Name]
+		if !ok {
+			return 0, cmp.Or(err, errors.New("the group has no offset"))
+		}
+		to = group.Offset
+	case s.to == "end":
+		// Records of a transaction that is still open are yet to come.
+		ends, err := cluster.StableEnds(ctx, app.client, []cluster.Partition{p})
+		return ends[p], err
+	case !s.time.IsZero():
+		return cluster.OffsetAt(ctx, app.client, p, s.time)
+	}
+	if to < bounds.Start || to > bounds.End {
+		return 0, fmt.Errorf("offset %d is outside %d to %d, which is what it has", to, bounds.Start, bounds.End)
+	}
+	return to, nil
+}
+
+func (s *seek) show(out io.Writer) error {
+	if s.json {
+		return json.NewEncoder(out).Encode(struct {
+			Moves []move `json:"moves"`
+			Done  bool   `json:"done"`
+		}{s.moves, s.yes})
+	}
+	var b strings.Builder
+	b.WriteString("TOPIC\tPARTITION\tFROM\tTO\tEFFECT\n")
+	for _, m := range s.moves {
+		effect := "none"
+		if m.To > m.From {
+			effect = fmt.Sprintf("skips %d offsets", m.To-m.From)
+		} else if m.To < m.From {
+			effect = fmt.Sprintf("goes back %d offsets", m.From-m.To)
+		}
+		fmt.Fprintf(&b, "%s\t%d\t%d\t%d\t%s\n", m.Topic, m.Partition, m.From, m.To, effect)
+	}
+	if s.yes {
+		b.WriteString("Done.\n")
+	} else {
+		b.WriteString("Nothing was changed. To make these moves, add --yes.\n")
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	_, err := io.WriteString(table, b.String())
+	return cmp.Or(err, table.Flush())
+}
