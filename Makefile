@@ -26,7 +26,7 @@ conformance: rocksdb
 
 # For example: make chaos ARGS='-faults 60 -seed 7'
 chaos: rocksdb
-	cd internal/chaos && go test -tags=grocksdb_clean_link,chaos -count=1 -timeout=2h -args $(ARGS)
+	cd internal/chaos && go test -tags=grocksdb_clean_link,chaos -count=1 -timeout=2h -args -seed 0 -faults 500 -outage 3m $(ARGS)
 
 lint: rocksdb
 	@scripts/lint.sh

@@ -31,7 +31,6 @@ type catchUp struct {
 	// committed is the last position. position is what this job would go on from.
 	committed, position task.Position
 	changed             bool
-	committedAt         time.Time // when it was read
 
 	records, bytes int
 	bulk           bool
@@ -43,11 +42,17 @@ type bounds struct {
 	at time.Time
 }
 
-func (s *service) readBounds(ctx context.Context, partitions []cluster.Partition) (b bounds, err error) {
+// readBounds reads high watermarks. For following it reads stable ends instead, which
+// no open transaction can keep a standby from reaching.
+func (s *service) readBounds(ctx context.Context, partitions []cluster.Partition, following bool) (b bounds, err error) {
+	read := cluster.ReadBounds
+	if following {
+		read = cluster.StableBounds
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	b.at = time.Now()
-	b.of, err = within(ctx, func(ctx context.Context) (map[cluster.Partition]cluster.Bounds, error) {
-		return cluster.ReadBounds(ctx, s.admin, partitions)
-	})
+	b.of, err = read(ctx, s.admin, partitions)
 	return b, err
 }
 
@@ -74,7 +79,7 @@ func (c *catchUp) readPosition(ctx context.Context) error {
 		return fmt.Errorf("topic %q was deleted, and with it commits that %s still reflects: %s. If the application was reset on purpose, empty WEIR_STATE_DIR", name, c.dir, startAfresh)
 	}
 	err := c.replay(ctx, name, "", 0, false, func(record *kgo.Record) error {
-		c.mark.Position, c.mark.Behind, c.committedAt = bytes.Clone(record.Value), true, time.Now()
+		c.mark.Position, c.mark.Behind = bytes.Clone(record.Value), true
 		return nil
 	})
 	if err != nil {
@@ -116,8 +121,7 @@ func (c *catchUp) readStates(ctx context.Context) error {
 	if err := c.checkAge(); err != nil {
 		return err
 	}
-	c.mark.CurrentAt, c.empty = c.bounds.at, false
-	c.mark.Behind = c.following && c.committedAt.After(c.bounds.at)
+	c.mark.CurrentAt, c.mark.Behind, c.empty = c.bounds.at, c.mark.Behind && c.following, false
 	if cache := c.shares.each().cache; c.overfull(cache) {
 		return c.saveAndShrink(cache, cache/2)
 	}

@@ -96,7 +96,7 @@ func (c *catchUp) prepare(ctx context.Context, partitions []cluster.Partition) (
 			return err
 		}
 	}
-	if c.bounds, err = c.service.readBounds(ctx, partitions); err != nil {
+	if c.bounds, err = c.service.readBounds(ctx, partitions, c.following); err != nil {
 		return err
 	}
 	if replaced, err := c.seed(ctx); err != nil || !replaced {
@@ -106,6 +106,6 @@ func (c *catchUp) prepare(ctx context.Context, partitions []cluster.Partition) (
 		c.close()
 		return err
 	}
-	c.bounds, err = c.service.readBounds(ctx, partitions)
+	c.bounds, err = c.service.readBounds(ctx, partitions, c.following)
 	return err
 }

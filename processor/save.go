@@ -25,7 +25,7 @@ type mark struct {
 	Swept map[string]int64 `json:"swept"`
 	// CurrentAt is when the copy last reached the end of its logs, or began empty.
 	CurrentAt time.Time `json:"current_at"`
-	// Behind is set once the copy is known to have missed commits since then.
+	// Behind is set once the copy may have missed commits since then.
 	Behind bool `json:"behind,omitempty"`
 }
 

@@ -107,7 +107,7 @@ func (l *loop) watchLogs(ctx context.Context) {
 		for _, s := range standbys {
 			partitions = append(partitions, l.logsOf(s.replica)...)
 		}
-		news, err := l.readBounds(ctx, partitions)
+		news, err := l.readBounds(ctx, partitions, true)
 		if err != nil {
 			continue // the running tasks and the group report the brokers' troubles
 		}

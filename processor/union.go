@@ -19,7 +19,7 @@ import (
 // values. So a list takes memory for what it holds, not for what it once held.
 func (r *restore) readUnion(ctx context.Context, index int) error {
 	partitions := r.layout.topics[r.group.logs[index]].All()
-	bounds, err := r.service.readBounds(ctx, partitions)
+	bounds, err := r.service.readBounds(ctx, partitions, false)
 	if err != nil {
 		return err
 	}

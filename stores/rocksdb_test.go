@@ -10,6 +10,11 @@ import (
 )
 
 func init() {
+	openers["rocksdb"] = func(t *testing.T, dir string) (stores.Backend, error) {
+		engine := rocksdb.NewEngine(1 << 20)
+		t.Cleanup(engine.Close)
+		return engine.Open(dir)
+	}
 	backends["rocksdb"] = func(t testing.TB) func() stores.Backend {
 		engine, dir := rocksdb.NewEngine(200<<20), t.TempDir()
 		var open *rocksdb.Backend

@@ -225,23 +225,27 @@ func (g *placement) chooseStandbys(n int) {
 
 // followers returns the members that are to follow the task, and those of them whose
 // catching up would change the plan.
-func (t *task) followers(runner int) (all, awaited []int) {
-	if runner != t.home {
-		all, awaited = append(all, t.home), append(awaited, t.home)
-	}
+func (t *task) followers(runner int, able []int) (all, awaited []int) {
 	var cold []int
-	for _, m := range t.standbys {
-		if m != runner {
-			if all = append(all, m); !t.ready(m) {
-				cold = append(cold, m)
-			}
+	for _, m := range append([]int{t.home}, t.standbys...) {
+		if all = append(all, m); !t.ready(m) {
+			cold = append(cold, m)
 		}
 	}
-	// A standby that is being replaced stays until its replacement is warm.
+	// For each of those, a copy that is no longer wanted stays until that one is warm.
+	spares := []int{runner}
 	for _, h := range t.copies {
-		if len(cold) > 0 && h.Warm && h.member != runner && h.member != t.owner && !slices.Contains(all, h.member) {
-			all, awaited, cold = append(all, h.member), append(awaited, cold[0]), cold[1:]
+		if t.ready(h.member) && slices.Contains(able, h.member) {
+			spares = append(spares, h.member)
 		}
 	}
-	return all, awaited
+	for _, m := range spares {
+		if len(cold) > 0 && !slices.Contains(all, m) {
+			all, awaited, cold = append(all, m), append(awaited, cold[0]), cold[1:]
+		}
+	}
+	if runner != t.home && len(awaited) == 0 {
+		awaited = []int{t.home}
+	}
+	return slices.DeleteFunc(all, func(m int) bool { return m == runner }), awaited
 }

@@ -122,7 +122,7 @@ func Plan(members []Member, partitions map[string]int32) []Share {
 					}
 				}
 			}
-			followers, awaited := t.followers(runner)
+			followers, awaited := t.followers(runner, g.able)
 			if free {
 				for _, topic := range topics {
 					shares[runner].Partitions[topic] = append(shares[runner].Partitions[topic], id.Partition)

@@ -1,5 +1,3 @@
-//go:build chaos
-
 package chaos
 
 import (
@@ -8,8 +6,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/internal/rig"
 )
@@ -32,7 +33,8 @@ func freeAddress(t *testing.T) string {
 
 // startBrokers starts three nodes, each a broker and a controller, that keep three
 // replicas of everything.
-func startBrokers(t *testing.T) (brokers []*broker) {
+func (r *run) startBrokers() {
+	t := r.t
 	java, err := exec.Command("../../scripts/kafka.sh", "command").Output()
 	rig.Check(t, err)
 	settings, err := os.ReadFile("../../scripts/kafka/server.properties")
@@ -60,24 +62,37 @@ transaction.state.log.min.isr=2
 broker.session.timeout.ms=4000
 broker.heartbeat.interval.ms=500
 `, id, strings.Join(voters, ","), b.address, controllers[id], dir), 0o600))
-		if out, err := b.java("kafka.tools.StorageTool", "format", "--cluster-id", "d2Vpci1jaGFvcy1icm9rZQ", "--config", b.config).CombinedOutput(); err != nil {
-			t.Fatalf("formatting a broker's storage: %v\n%s", err, out)
-		}
+		r.brokers = append(r.brokers, b)
+	}
+	var formats errgroup.Group
+	for _, b := range r.brokers {
+		formats.Go(func() error {
+			if out, err := b.java("kafka.tools.StorageTool", "format", "--cluster-id", "d2Vpci1jaGFvcy1icm9rZQ", "--config", b.config).CombinedOutput(); err != nil {
+				return fmt.Errorf("formatting a broker's storage: %w\n%s", err, out)
+			}
+			return nil
+		})
+	}
+	rig.Check(t, formats.Wait())
+	for _, b := range r.brokers {
 		b.start()
 		t.Cleanup(b.kill)
-		brokers = append(brokers, b)
 	}
-	for _, b := range brokers {
-		rig.Eventually(t, "a broker to listen", func() bool {
+	r.awaitBrokers()
+}
+
+func (r *run) awaitBrokers() {
+	for _, b := range r.brokers {
+		rig.Eventually(r.t, "a broker to listen", func() bool {
 			conn, err := net.Dial("tcp", b.address)
 			return err == nil && conn.Close() == nil
 		})
 	}
-	return brokers
 }
 
 func (b *broker) java(args ...string) *exec.Cmd {
-	return exec.Command(b.command[0], append(b.command[1:len(b.command):len(b.command)], args...)...)
+	// The load is light and the restarts are many, so the optimising compiler is not worth its time.
+	return exec.Command(b.command[0], slices.Concat([]string{"-XX:TieredStopAtLevel=1"}, b.command[1:], args)...)
 }
 
 func (b *broker) start() {

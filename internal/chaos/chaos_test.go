@@ -1,5 +1,3 @@
-//go:build chaos
-
 package chaos
 
 import (
@@ -9,8 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,14 +15,15 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weir/weir/internal/rig"
 )
 
 var (
-	seed   = flag.Uint64("seed", rand.Uint64(), "seed of the input and of the schedule")
-	faults = flag.Int("faults", 500, "number of faults")
+	seed   = flag.Uint64("seed", 1, "seed of the input and of the schedule; 0 for a random one")
+	faults = flag.Int("faults", len(harms)+1, "number of faults")
+	outage = flag.Duration("outage", 0, "how long all the brokers are down, halfway through")
+	broken = flag.String("break", "", "a bug to build into the service, to show that the run fails: fence or target")
 )
 
 const (
@@ -46,15 +44,17 @@ type instance struct {
 	mendAt time.Time
 }
 
+func (in *instance) later(d time.Duration, mend func()) { in.mend, in.mendAt = mend, time.Now().Add(d) }
+
 type run struct {
 	*rig.Kafka
 	*model
-	t               *testing.T
-	binary          string
-	brokers         []*broker
-	instances       []*instance
-	schedule, input *rand.Rand
-	lastID          int64
+	t                         *testing.T
+	binary, snapshots         string
+	brokers                   []*broker
+	instances                 []*instance
+	schedule, input, settings *rand.Rand
+	lastID                    int64
 }
 
 func number(n int64) []byte { return binary.BigEndian.AppendUint64(nil, uint64(n)) }
@@ -78,9 +78,9 @@ func (r *run) step() {
 		if in.Process != nil && in.Exited() {
 			r.t.Fatal("an instance exited by itself")
 		}
-		if in.mend != nil && time.Now().After(in.mendAt) {
-			in.mend()
+		if mend := in.mend; mend != nil && time.Now().After(in.mendAt) {
 			in.mend = nil
+			mend()
 		}
 	}
 }
@@ -92,109 +92,13 @@ func (r *run) feedUntil(what string, holds func() bool) {
 	})
 }
 
+// start picks the backend and the number of standbys anew, since no result may depend on them.
 func (r *run) start(in *instance) {
 	in.Process = rig.Start(r.t, r.binary, "WEIR_BROKERS="+in.proxy.Address, "WEIR_APP_ID="+r.App, "WEIR_STATE_DIR="+in.dir,
-		"WEIR_SESSION_TIMEOUT="+session.String(), "WEIR_TRANSACTION_TIMEOUT="+transaction.String(), "WEIR_MEMORY_LIMIT=128MiB")
-}
-
-// restart kills an instance, does something to its copies, and starts it again.
-func (r *run) restart(in *instance, harm func(tasks string) error) {
-	in.Kill()
-	rig.Check(r.t, harm(filepath.Join(in.dir, "tasks")))
-	r.start(in)
-}
-
-// lasting begins a fault that may or may not outlast the instance's session.
-func (r *run) lasting(in *instance, begin, end func()) {
-	begin()
-	in.mend, in.mendAt = end, time.Now().Add(time.Duration(r.schedule.Int64N(int64(2*session))))
-}
-
-func (r *run) freezeInACommit(in *instance) {
-	at, forwarded, victim := []kmsg.Key{kmsg.Produce, kmsg.TxnOffsetCommit, kmsg.EndTxn}[r.schedule.IntN(3)], r.schedule.IntN(2) == 0, in.Process
-	done := in.proxy.At(at, 1, func(_ kmsg.Key, _ []byte, forward func()) bool {
-		if forwarded {
-			forward()
-		}
-		victim.Freeze()
-		return false
-	})
-	// It may have no tasks just now.
-	deadline := time.Now().Add(time.Second)
-	r.feedUntil("a commit", func() bool { return done() || time.Now().After(deadline) })
-	in.proxy.Set(nil)
-}
-
-var harms = map[string]func(*run, *instance){
-	"kill": func(r *run, in *instance) { r.restart(in, func(string) error { return nil }) },
-	"kill in a commit": func(r *run, in *instance) {
-		r.freezeInACommit(in)
-		r.restart(in, func(string) error { return nil })
-	},
-	"lose the machine in a commit": func(r *run, in *instance) {
-		r.freezeInACommit(in)
-		in.Kill()
-		in.dir = r.t.TempDir()
-		r.start(in)
-	},
-	// It wakes with its tasks gone, and hears nothing from the group until it has
-	// had the time to commit.
-	"make a zombie": func(_ *run, in *instance) {
-		in.Freeze()
-		in.mendAt, in.mend = time.Now().Add(session+2*time.Second), func() {
-			until := time.Now().Add(time.Second)
-			in.proxy.Set(func(key kmsg.Key, _ []byte, forward func()) bool {
-				return (key != kmsg.Heartbeat || time.Now().After(until)) && rig.Pass(forward)
-			})
-			in.Thaw()
-		}
-	},
-	"lose the disk": func(r *run, in *instance) { r.restart(in, os.RemoveAll) },
-	"go back to an old disk": func(r *run, in *instance) {
-		r.restart(in, func(tasks string) error {
-			return cmp.Or(os.MkdirAll(tasks, 0o700), os.Rename(tasks, in.backup+".new"), os.Rename(in.backup, tasks), os.Rename(in.backup+".new", in.backup))
-		})
-	},
-	"damage a file": func(r *run, in *instance) {
-		where := r.schedule.Float64()
-		r.restart(in, func(tasks string) error {
-			tables, _ := filepath.Glob(filepath.Join(tasks, "*", "*", "*.sst"))
-			if len(tables) == 0 {
-				return nil
-			}
-			table := tables[int(where*float64(len(tables)))]
-			data, err := os.ReadFile(table)
-			if len(data) > 0 {
-				data[int(where*float64(len(data)))]++
-			}
-			return cmp.Or(err, os.WriteFile(table, data, 0o600))
-		})
-	},
-	"freeze": func(r *run, in *instance) { r.lasting(in, in.Freeze, in.Thaw) },
-	"cut off": func(r *run, in *instance) {
-		// The brokers may or may not get the requests whose answers are lost.
-		forwarded := r.schedule.IntN(2) == 0
-		r.lasting(in, func() {
-			in.proxy.Set(func(_ kmsg.Key, _ []byte, forward func()) bool {
-				if forwarded {
-					forward()
-				}
-				return false
-			})
-		}, func() { in.proxy.Set(nil) })
-	},
-	"scale": func(r *run, in *instance) {
-		in.Get("/healthz") // by then it handles the signal
-		in.Stop()
-		in.Process = nil
-		in.mend, in.mendAt = func() { r.start(in) }, time.Now().Add(time.Duration(r.schedule.IntN(5000))*time.Millisecond)
-	},
-}
-
-func (r *run) restartBroker() {
-	b := r.brokers[r.schedule.IntN(len(r.brokers))]
-	b.kill()
-	b.start()
+		"WEIR_SESSION_TIMEOUT="+session.String(), "WEIR_TRANSACTION_TIMEOUT="+transaction.String(), "WEIR_MEMORY_LIMIT=128MiB",
+		"WEIR_SNAPSHOT_URL=file://"+r.snapshots, "WEIR_SNAPSHOT_INTERVAL=3s",
+		"WEIR_STATE_BACKEND="+[]string{"rocksdb", "rocksdb", "rocksdb", "memory"}[r.settings.IntN(4)],
+		"WEIR_STANDBY_REPLICAS="+[]string{"0", "0", "1"}[r.settings.IntN(3)])
 }
 
 // settle waits until the faults have ended, the brokers are whole and all input is committed.
@@ -236,10 +140,13 @@ func compare[T comparable](t *testing.T, what string, got, want map[string][]T) 
 }
 
 func TestChaos(t *testing.T) {
-	fmt.Printf("Seed %d, %d faults.\n", *seed, *faults)
-	r := &run{t: t, brokers: startBrokers(t), model: newModel(1 + 2 + 3), schedule: rand.New(rand.NewPCG(*seed, 0)), input: rand.New(rand.NewPCG(*seed, 1))}
+	seed := cmp.Or(*seed, rand.Uint64())
+	fmt.Printf("Seed %d, %d faults.\n", seed, *faults)
+	random := func(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, stream)) }
+	r := &run{t: t, snapshots: t.TempDir(), model: newModel(1 + 2 + 3), schedule: random(0), input: random(1), settings: random(2)}
+	r.startBrokers()
 	var err error
-	r.binary, err = rig.Build(t.TempDir(), "./job")
+	r.binary, err = rig.Build(t.TempDir(), "./job", sabotage(t, *broken)...)
 	rig.Check(t, err)
 	var addresses []string
 	for _, b := range r.brokers {
@@ -259,13 +166,19 @@ func TestChaos(t *testing.T) {
 		r.start(in)
 	}
 
-	names, counts := slices.Sorted(maps.Keys(harms)), map[string]int{}
+	var deck []string
+	counts := map[string]int{}
 	for n := range *faults {
 		// Settling shows that work goes on, and keeps two brokers from being behind at once.
 		const round = 10
 		if n%round == 0 {
 			r.settle()
 			fmt.Printf("%d faults, %d records.\n", n, r.lastID)
+			if *outage > 0 && n >= *faults/2 && counts["stop every broker"] == 0 {
+				r.outage(*outage)
+				counts["stop every broker"]++
+				r.settle()
+			}
 		}
 		until := time.Now().Add(time.Duration(r.schedule.IntN(1200)) * time.Millisecond)
 		r.feedUntil("the next fault", func() bool { return time.Now().After(until) })
@@ -274,8 +187,14 @@ func TestChaos(t *testing.T) {
 			counts["restart a broker"]++
 			continue
 		}
+		// Each kind comes once before any comes again, so that a short run has them all.
+		if len(deck) == 0 {
+			deck = slices.Sorted(maps.Keys(harms))
+			r.schedule.Shuffle(len(deck), reflect.Swapper(deck))
+		}
 		// A fault that lasts runs its course, so the next goes to another instance.
-		next, name := r.schedule.IntN(len(r.instances)), names[r.schedule.IntN(len(names))]
+		next, name := r.schedule.IntN(len(r.instances)), deck[0]
+		deck = deck[1:]
 		r.feedUntil("an instance to harm", func() bool {
 			next = (next + 1) % len(r.instances)
 			return r.instances[next].mend == nil

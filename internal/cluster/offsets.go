@@ -32,11 +32,20 @@ const earliest, latest = -2, -1
 
 // ReadBounds returns the bounds of each partition.
 func ReadBounds(ctx context.Context, cl *kgo.Client, partitions []Partition) (map[Partition]Bounds, error) {
+	return readBounds(ctx, cl, false, partitions)
+}
+
+// StableBounds is ReadBounds with the ends of [StableEnds].
+func StableBounds(ctx context.Context, cl *kgo.Client, partitions []Partition) (map[Partition]Bounds, error) {
+	return readBounds(ctx, cl, true, partitions)
+}
+
+func readBounds(ctx context.Context, cl *kgo.Client, stable bool, partitions []Partition) (map[Partition]Bounds, error) {
 	starts, err := listOffsets(ctx, cl, earliest, false, partitions)
 	if err != nil {
 		return nil, err
 	}
-	ends, err := Ends(ctx, cl, partitions)
+	ends, err := listOffsets(ctx, cl, latest, stable, partitions)
 	if err != nil {
 		return nil, err
 	}

@@ -143,6 +143,6 @@ func TestADroppedStateLeavesTheDiskWithNoRebuild(t *testing.T) {
 
 	// A new state of that name starts empty, and so lets an old ID through.
 	a.Delete(a.App + "-extra-changelog")
-	a.lastID = 0
-	a.finish(a.start(dir, withExtra))
+	a.lastID, a.env = 0, append(a.env, withExtra)
+	a.finish(a.start(dir))
 }
