@@ -37,8 +37,10 @@ func Open(url string) (Target, error) {
 	switch u.Scheme {
 	case "file":
 		return openFile(u)
+	case "s3":
+		return openS3(u)
 	default:
-		return nil, errors.ErrUnsupported
+		return openHDFS(u)
 	}
 }
 
