@@ -8,7 +8,7 @@ export GOFLAGS := $(strip $(filter-out -tags=grocksdb_clean_link,$(shell go env 
 # Tests and benchmarks use the broker in WEIR_TEST_BROKERS, or else start their own.
 broker := $(if $(WEIR_TEST_BROKERS),,kafka-up)
 
-.PHONY: build demo test conformance chaos lint bench rocksdb env kafka-up kafka-down
+.PHONY: build demo test conformance chaos lint bench rocksdb seaweedfs env kafka-up kafka-down
 
 build: rocksdb
 	go build -o bin/processor ./cmd/processor
@@ -17,7 +17,7 @@ demo: build
 	@go run ./examples/demo bin/processor
 
 # The fault tests mostly wait, so more run at once than there may be cores.
-test: rocksdb $(broker)
+test: rocksdb seaweedfs $(broker)
 	go test -race -count=1 -parallel=4 -timeout=12m ./...
 
 CASES ?= internal/conformance/testdata
@@ -26,6 +26,7 @@ conformance: rocksdb
 
 # For example: make chaos ARGS='-faults 60 -seed 7'
 chaos: rocksdb
+	go test -tags=grocksdb_clean_link,chaos -count=1 -run=HDFS ./stores/snapshot
 	cd internal/chaos && go test -tags=grocksdb_clean_link,chaos -count=1 -timeout=2h -args $(ARGS)
 
 lint: rocksdb
@@ -37,6 +38,9 @@ bench: build $(broker)
 
 rocksdb:
 	@scripts/rocksdb.sh
+
+seaweedfs:
+	@scripts/seaweedfs.sh
 
 # For plain go commands, here or in a job's own module: eval "$(make -s env)"
 env: rocksdb

@@ -40,11 +40,17 @@ type Process struct {
 // with one name, the later counts.
 func Start(t testing.TB, binary string, env ...string) *Process {
 	t.Helper()
-	p := &Process{t: t, cmd: exec.Command(binary), log: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
+	cmd := exec.Command(binary)
+	cmd.Env = append([]string{"WEIR_HTTP_ADDR=127.0.0.1:0", "GORACE=atexit_sleep_ms=0"}, env...)
+	return start(t, cmd)
+}
+
+func start(t testing.TB, cmd *exec.Cmd) *Process {
+	t.Helper()
+	p := &Process{t: t, cmd: cmd, log: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
 	log, err := os.Create(p.log)
 	Check(t, err)
 	defer log.Close()
-	p.cmd.Env = append([]string{"WEIR_HTTP_ADDR=127.0.0.1:0", "GORACE=atexit_sleep_ms=0"}, env...)
 	p.cmd.Stdout, p.cmd.Stderr = log, log
 	Check(t, p.cmd.Start())
 	go func() {
