@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"bytes"
 	"fmt"
 	"net"
 	"os"
@@ -22,13 +23,7 @@ type broker struct {
 	command []string // up to the class
 	config  string
 	running *exec.Cmd
-}
-
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.Check(t, err)
-	defer func() { rig.Check(t, listener.Close()) }()
-	return listener.Addr().String()
+	log     bytes.Buffer
 }
 
 // startBrokers starts three nodes, each a broker and a controller, that keep three
@@ -40,13 +35,14 @@ func (r *run) startBrokers() {
 	settings, err := os.ReadFile("../../scripts/kafka/server.properties")
 	rig.Check(t, err)
 	var controllers, voters []string
+	ports := rig.FreePorts(t, 6)
 	for id := range 3 {
-		controllers = append(controllers, freeAddress(t))
+		controllers = append(controllers, "127.0.0.1:"+ports[id])
 		voters = append(voters, fmt.Sprint(id, "@", controllers[id]))
 	}
 	for id := range 3 {
 		dir := t.TempDir()
-		b := &broker{t: t, address: freeAddress(t), command: strings.Split(strings.TrimSpace(string(java)), "\n"), config: filepath.Join(dir, "server.properties")}
+		b := &broker{t: t, address: "127.0.0.1:" + ports[3+id], command: strings.Split(strings.TrimSpace(string(java)), "\n"), config: filepath.Join(dir, "server.properties")}
 		// Of two settings with one name, the later counts.
 		rig.Check(t, os.WriteFile(b.config, fmt.Appendf(settings, `
 node.id=%d
@@ -76,7 +72,11 @@ broker.heartbeat.interval.ms=500
 	rig.Check(t, formats.Wait())
 	for _, b := range r.brokers {
 		b.start()
-		t.Cleanup(b.kill)
+		t.Cleanup(func() {
+			if b.kill(); t.Failed() {
+				t.Logf("the end of a broker's log:\n%s", b.log.Bytes()[max(0, b.log.Len()-3000):])
+			}
+		})
 	}
 	r.awaitBrokers()
 }
@@ -97,6 +97,7 @@ func (b *broker) java(args ...string) *exec.Cmd {
 
 func (b *broker) start() {
 	b.running = b.java("kafka.Kafka", b.config)
+	b.running.Stdout, b.running.Stderr = &b.log, &b.log
 	rig.Check(b.t, b.running.Start())
 }
 

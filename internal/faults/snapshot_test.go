@@ -53,6 +53,12 @@ func TestALostDiskIsRestoredFromASnapshot(t *testing.T) {
 	}
 }
 
+func TestALostDiskIsRestoredFromS3(t *testing.T) {
+	a := newApp(t, stock, 2)
+	s3 := rig.StartS3(t)
+	a.losesItsDiskWithLittleToReplay(append(s3.Env, "WEIR_SNAPSHOT_URL="+s3.URL)...)
+}
+
 func snapshotFiles(root, kind string) []string {
 	files, _ := filepath.Glob(filepath.Join(root, "*", "*", "*", kind, "*"))
 	return files

@@ -46,11 +46,17 @@ func Start(t testing.TB, binary string, env ...string) *Process {
 // StartCommand is Start with arguments.
 func StartCommand(t testing.TB, command []string, env ...string) *Process {
 	t.Helper()
-	p := &Process{t: t, cmd: exec.Command(command[0], command[1:]...), log: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Env = append([]string{"WEIR_HTTP_ADDR=127.0.0.1:0", "GORACE=atexit_sleep_ms=0"}, env...)
+	return start(t, cmd)
+}
+
+func start(t testing.TB, cmd *exec.Cmd) *Process {
+	t.Helper()
+	p := &Process{t: t, cmd: cmd, log: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
 	log, err := os.Create(p.log)
 	Check(t, err)
 	defer log.Close()
-	p.cmd.Env = append([]string{"WEIR_HTTP_ADDR=127.0.0.1:0", "GORACE=atexit_sleep_ms=0"}, env...)
 	p.cmd.Stdout, p.cmd.Stderr = log, log
 	Check(t, p.cmd.Start())
 	go func() {

@@ -12,10 +12,10 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-// The group may read, since instances may run as different users.
+// Unless the umask says otherwise, instances may run as different users of one group.
 const (
-	folderMode = 0o750
-	fileMode   = 0o640
+	folderMode = 0o770
+	fileMode   = 0o660
 )
 
 // A fileTarget is a folder, usually on a mount that all instances share.
