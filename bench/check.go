@@ -3,64 +3,75 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"slices"
 
 	"github.com/bytedance/sonic"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// A model finds the input that an output value answers, and fails if the value is wrong for it.
-type model func(value []byte) (id int, err error)
+// A model knows what a job answers to each input. It is shown each key's outputs in order, and keeps
+// nothing for each input, so a run may be of any length.
+type model interface {
+	// read finds the input that an output value answers.
+	read(value []byte) (id int, err error)
+	// verify fails if the value that was just read is wrong for its input.
+	verify(e event) error
+}
 
 // totalsModel is count and sum per key.
-func totalsModel(in input, n int) model {
-	type output struct {
-		ID    int `json:"id"`
-		Count int `json:"count"`
-		Sum   int `json:"sum"`
-	}
-	want := make([]output, n)
-	latest := make([]output, in.keys)
-	for id := range want {
-		e := in.event(id)
-		want[id] = output{id, latest[e.key].Count + 1, latest[e.key].Sum + e.n}
-		latest[e.key] = want[id]
-	}
+type totalsModel struct {
+	got    totalsOutput
+	latest []struct{ count, sum int } // by key
+}
 
-	strict := sonic.Config{DisallowUnknownFields: true, CaseSensitive: true}.Froze()
-	return func(value []byte) (int, error) {
-		// No right output is negative, so a missing field shows.
-		got := output{-1, -1, -1}
-		if err := strict.Unmarshal(value, &got); err != nil {
-			return 0, err
-		}
-		if got.ID < 0 || got.ID >= n {
-			return 0, fmt.Errorf("no input has ID %d", got.ID)
-		}
-		if got != want[got.ID] {
-			return 0, fmt.Errorf("want %+v", want[got.ID])
-		}
-		return got.ID, nil
+type totalsOutput struct {
+	ID    int `json:"id"`
+	Count int `json:"count"`
+	Sum   int `json:"sum"`
+}
+
+var strictJSON = sonic.Config{DisallowUnknownFields: true, CaseSensitive: true}.Froze()
+
+func newTotalsModel(in input) model {
+	return &totalsModel{latest: make([]struct{ count, sum int }, in.keys)}
+}
+
+func (m *totalsModel) read(value []byte) (int, error) {
+	// No right output is negative, so a missing field shows.
+	m.got = totalsOutput{-1, -1, -1}
+	err := strictJSON.Unmarshal(value, &m.got)
+	return m.got.ID, err
+}
+
+func (m *totalsModel) verify(e event) error {
+	t := &m.latest[e.key]
+	t.count++
+	t.sum += e.n
+	if want := (totalsOutput{e.id, t.count, t.sum}); m.got != want {
+		return fmt.Errorf("want %+v, unless an earlier output is lost or out of order", want)
 	}
+	return nil
 }
 
 // copyModel is the input unchanged.
-func copyModel(in input, n int) model {
-	var want []byte
-	return func(value []byte) (int, error) {
-		var got struct {
-			ID int `json:"id"`
-		}
-		if err := sonic.Unmarshal(value, &got); err != nil {
-			return 0, err
-		}
-		if got.ID < 0 || got.ID >= n {
-			return 0, fmt.Errorf("no input has ID %d", got.ID)
-		}
-		if want = in.event(got.ID).appendValue(want[:0]); !bytes.Equal(value, want) {
-			return 0, fmt.Errorf("want %s", want)
-		}
-		return got.ID, nil
+type copyModel struct{ got, want []byte }
+
+func newCopyModel(input) model { return new(copyModel) }
+
+func (m *copyModel) read(value []byte) (int, error) {
+	var got struct {
+		ID int `json:"id"`
 	}
+	m.got = value
+	err := sonic.Unmarshal(value, &got)
+	return got.ID, err
+}
+
+func (m *copyModel) verify(e event) error {
+	if m.want = e.appendValue(m.want[:0]); !bytes.Equal(m.got, m.want) {
+		return fmt.Errorf("want %s", m.want)
+	}
+	return nil
 }
 
 // A checker demands exactly one right output for each input, under the input's key, in that key's
@@ -72,19 +83,17 @@ type checker struct {
 	model       model
 	partitions  int
 	partitioner kgo.TopicPartitioner
-	inputs      int
 	outputs     int
 	nextID      []int // by key: the lowest ID that may still come
 	key         []byte
 }
 
-func newChecker(in input, inputs, partitions int, m model) *checker {
+func newChecker(in input, partitions int, m model) *checker {
 	return &checker{
 		in:          in,
 		model:       m,
 		partitions:  partitions,
 		partitioner: kgo.StickyKeyPartitioner(nil).ForTopic(""),
-		inputs:      inputs,
 		nextID:      make([]int, in.keys),
 	}
 }
@@ -100,9 +109,12 @@ func (c *checker) add(r *kgo.Record) error {
 }
 
 func (c *checker) check(r *kgo.Record) error {
-	id, err := c.model(r.Value)
+	id, err := c.model.read(r.Value)
 	if err != nil {
 		return err
+	}
+	if id < 0 {
+		return fmt.Errorf("no input has ID %d", id)
 	}
 	e := c.in.event(id)
 	if c.key = e.appendKey(c.key[:0]); !bytes.Equal(r.Key, c.key) {
@@ -115,13 +127,16 @@ func (c *checker) check(r *kgo.Record) error {
 		return fmt.Errorf("repeated or out of order: it follows ID %d", c.nextID[e.key]-1)
 	}
 	c.nextID[e.key] = id + 1
-	return nil
+	return c.model.verify(e)
 }
 
 // finish is called after the last output.
-func (c *checker) finish() error {
-	if c.outputs != c.inputs {
-		return fmt.Errorf("lost output: %d records for %d inputs", c.outputs, c.inputs)
+func (c *checker) finish(inputs int) error {
+	if id := slices.Max(c.nextID) - 1; id >= inputs {
+		return fmt.Errorf("wrong output: no input has ID %d", id)
+	}
+	if c.outputs != inputs {
+		return fmt.Errorf("lost output: %d records for %d inputs", c.outputs, inputs)
 	}
 	return nil
 }

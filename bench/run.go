@@ -194,13 +194,13 @@ func awaitOutput(ctx context.Context, k *kafka, p *process, target int64) (sampl
 func (r *run) check(ctx context.Context, k *kafka, inputs int) error {
 	newModel := r.workload.model
 	if r.contender.role == floor {
-		newModel = copyModel
+		newModel = newCopyModel
 	}
-	c := newChecker(r.in, inputs, r.workload.partitions, newModel(r.in, inputs))
+	c := newChecker(r.in, r.workload.partitions, newModel(r.in))
 	if err := k.readOutput(ctx, c.add); err != nil {
 		return err
 	}
-	return c.finish()
+	return c.finish(inputs)
 }
 
 func tail(path string) string {

@@ -12,16 +12,15 @@ type workload struct {
 	partitions int
 	// pipeline is the job as the steps of a Weir pipeline.
 	pipeline string
-	// model gives the right output for the first n inputs.
-	model func(in input, n int) model
+	model    func(input) model
 	// tuning holds, by contender, the settings that suit this workload better than its usual ones.
 	tuning map[string]string
 }
 
 var workloads = []workload{
-	{name: "totals-10k", keys: 10_000, partitions: 6, pipeline: totalsPipeline, model: totalsModel},
-	{name: "totals-1m", keys: 1_000_000, partitions: 6, pipeline: totalsPipeline, model: totalsModel, tuning: manyKeys},
-	{name: "totals-wide", keys: 10_000_000, partitions: 64, pipeline: totalsPipeline, model: totalsModel, tuning: manyKeys},
+	{name: "totals-10k", keys: 10_000, partitions: 6, pipeline: totalsPipeline, model: newTotalsModel},
+	{name: "totals-1m", keys: 1_000_000, partitions: 6, pipeline: totalsPipeline, model: newTotalsModel, tuning: manyKeys},
+	{name: "totals-wide", keys: 10_000_000, partitions: 64, pipeline: totalsPipeline, model: newTotalsModel, tuning: manyKeys},
 }
 
 // When few keys come twice between commits, Kafka Streams' cache costs more than it saves, and
