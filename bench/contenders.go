@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -28,10 +27,12 @@ type contender struct {
 	command func(r *run) []string
 }
 
+var weirGo = contender{"weir-go", "Weir, Go API", product, binary("bin/bench-weirjob")}
+
 // A JVM's gibibyte is its heap, RocksDB's share (set in the peer's source), and 256 MiB or so for
 // compiled code, class metadata, stacks and buffers.
 var contenders = []contender{
-	{"weir-go", "Weir, Go API", product, binary("bin/bench-weirjob")},
+	weirGo,
 	{"weir-pipeline", "Weir, pipeline", product, binary("bin/processor")},
 	{"kafka-streams", "Kafka Streams", peer, jvm("kafkastreams", "512m", "bench.StreamsJob")},
 	{"flink-rocksdb", "Flink on RocksDB", peer, jvm("flink", "384m", "bench.FlinkJob", "rocksdb")},
@@ -58,31 +59,43 @@ func jvm(project, heap string, mainAndArgs ...string) func(*run) []string {
 	}
 }
 
-// environment tells a contender about its run: Weir reads the WEIR_ variables, and the other
+// environment tells an instance about its run: Weir reads the WEIR_ variables, and the other
 // programs the BENCH_ ones.
-func (r *run) environment() []string {
-	state := filepath.Join(r.dir, "state")
+func (r *run) environment(instance string, d deployment) []string {
+	millis := func(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
 	env := []string{
 		"BENCH_BROKERS=" + r.brokers,
 		"BENCH_APP_ID=" + r.app,
-		"BENCH_STATE_DIR=" + state,
-		"BENCH_COMMIT_MS=" + strconv.FormatInt(commitInterval.Milliseconds(), 10),
+		"BENCH_INSTANCE_ID=" + instance,
+		"BENCH_STATE_DIR=" + r.stateDir(instance),
+		"BENCH_COMMIT_MS=" + millis(commitInterval),
+		"BENCH_SESSION_MS=" + millis(r.sessionTimeout),
+		"BENCH_TRANSACTION_MS=" + millis(r.transactionTimeout),
 		"BENCH_COMPRESSION=" + r.compression,
+		"BENCH_STANDBYS=" + strconv.Itoa(d.standbys),
 		"BENCH_INPUT=" + r.inputTopic,
 		"BENCH_OUTPUT=" + r.outputTopic,
+		"BENCH_KEEP_NOTE=" + strconv.FormatBool(r.workload.keepsNote()),
+		"BENCH_PADDING=" + strconv.Itoa(r.workload.padding),
 		"BENCH_TUNING=" + r.workload.tuning[r.contender.name],
 
 		"WEIR_BROKERS=" + r.brokers,
 		"WEIR_APP_ID=" + r.app,
-		"WEIR_STATE_DIR=" + state,
+		"WEIR_INSTANCE_ID=" + instance,
+		"WEIR_STATE_DIR=" + r.stateDir(instance),
 		"WEIR_COMMIT_INTERVAL=" + commitInterval.String(),
+		"WEIR_SESSION_TIMEOUT=" + r.sessionTimeout.String(),
+		"WEIR_TRANSACTION_TIMEOUT=" + r.transactionTimeout.String(),
 		"WEIR_COMPRESSION=" + r.compression,
-		"WEIR_MEMORY_LIMIT=" + r.memory,
+		"WEIR_STANDBY_REPLICAS=" + strconv.Itoa(d.standbys),
+		"WEIR_MEMORY_LIMIT=" + r.weirMemory,
 		"WEIR_HTTP_ADDR=127.0.0.1:0",
 	}
+	if d.snapshots {
+		env = append(env, "WEIR_SNAPSHOT_URL=file://"+r.snapshotDir(), "WEIR_SNAPSHOT_INTERVAL="+r.recovery.snapshotInterval.String())
+	}
 	if r.contender.name == "weir-pipeline" {
-		env = append(env, fmt.Sprintf("WEIR_PIPELINE=source: {topic: %s}\nsteps:%ssink: {topic: %s}\n",
-			r.inputTopic, r.workload.pipeline, r.outputTopic))
+		env = append(env, "WEIR_PIPELINE="+r.workload.pipeline(r.inputTopic, r.outputTopic))
 	}
 	return env
 }

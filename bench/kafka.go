@@ -6,23 +6,25 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weir/weir/bench/internal/compression"
 )
 
 // kafka is the harness's side of one run's topics.
 type kafka struct {
-	run    *run
-	seeds  kgo.Opt
-	client *kgo.Client
-	admin  *kadm.Client
+	run   *run
+	seeds kgo.Opt
+	// backlogs writes in transactions, and client outside them.
+	backlogs, client *kgo.Client
+	admin            *kadm.Client
+	// written is the number of inputs so far, and so the next one's ID. One goroutine writes at a time.
+	written int
 }
 
 func connect(r *run) (*kafka, error) {
@@ -30,121 +32,136 @@ func connect(r *run) (*kafka, error) {
 	if err != nil {
 		return nil, err
 	}
-	seeds := kgo.SeedBrokers(strings.Split(r.brokers, ",")...)
-	client, err := kgo.NewClient(seeds,
-		// Flink aborts the transactions whose IDs start with the app's.
-		kgo.TransactionalID("feed-"+r.app),
-		kgo.TransactionTimeout(5*time.Minute),
+	k := &kafka{run: r, seeds: kgo.SeedBrokers(strings.Split(r.brokers, ",")...)}
+	options := []kgo.Opt{
+		k.seeds,
 		kgo.DefaultProduceTopic(r.inputTopic),
 		kgo.ProducerBatchCompression(codec),
 		// Full batches of one size make the input the same in every run.
-		kgo.ProducerBatchMaxBytes(256<<10),
+		kgo.ProducerBatchMaxBytes(256 << 10),
 		kgo.ProducerLinger(time.Second),
-		kgo.MaxBufferedRecords(1<<18),
-		kgo.MetadataMinAge(100*time.Millisecond),
-	)
-	if err != nil {
+		kgo.MaxBufferedRecords(1 << 18),
+		kgo.MetadataMinAge(100 * time.Millisecond),
+	}
+	if k.client, err = kgo.NewClient(options...); err != nil {
 		return nil, err
 	}
-	return &kafka{run: r, seeds: seeds, client: client, admin: kadm.NewClient(client)}, nil
+	k.admin = kadm.NewClient(k.client)
+	// Flink aborts the transactions whose IDs start with the app's.
+	k.backlogs, err = kgo.NewClient(append(options, kgo.TransactionalID("feed-"+r.app), kgo.TransactionTimeout(5*time.Minute))...)
+	if err != nil {
+		k.client.Close()
+		return nil, err
+	}
+	return k, nil
 }
 
 func (k *kafka) createTopics(ctx context.Context) error {
-	created, err := k.admin.CreateTopics(ctx, int32(k.run.workload.partitions), 1, nil, k.run.inputTopic, k.run.outputTopic)
+	// A broker frees only whole segments, so small ones let a long run delete what it is done with.
+	configs := map[string]*string{"segment.bytes": new(strconv.Itoa((1 << 30) / k.run.workload.partitions))}
+	created, err := k.admin.CreateTopics(ctx, int32(k.run.workload.partitions), 1, configs, k.run.inputTopic, k.run.outputTopic)
 	if err := errors.Join(err, created.Error()); err != nil {
 		return fmt.Errorf("create topics on %s (`make kafka-up` starts a broker): %w", k.run.brokers, err)
 	}
 	return nil
 }
 
-// writeBacklog writes the inputs from first up to end, and leaves their transaction open.
-func (k *kafka) writeBacklog(ctx context.Context, first, end int) error {
-	if err := k.client.BeginTransaction(); err != nil {
+// write writes the next n inputs, which can be read at once.
+func (k *kafka) write(ctx context.Context, n int) error { return k.produce(ctx, k.client, n) }
+
+// writeBacklog writes the next n inputs, and leaves their transaction open.
+func (k *kafka) writeBacklog(ctx context.Context, n int) error {
+	if err := k.backlogs.BeginTransaction(); err != nil {
 		return fmt.Errorf("begin the backlog: %w", err)
 	}
+	return k.produce(ctx, k.backlogs, n)
+}
+
+func (k *kafka) produce(ctx context.Context, client *kgo.Client, n int) error {
 	// Promises run one at a time, and all before Flush returns.
 	var produceErr error
 	produced := func(_ *kgo.Record, err error) { produceErr = cmp.Or(produceErr, err) }
-	for id := first; id < end && ctx.Err() == nil; id++ {
-		e := k.run.in.event(id)
-		key := e.appendKey(make([]byte, 0, 128))
-		k.client.Produce(ctx, &kgo.Record{Key: key, Value: e.appendValue(key[len(key):])}, produced)
+	for end := k.written + n; k.written < end && ctx.Err() == nil; k.written++ {
+		e := k.run.in.event(k.written)
+		key := e.appendKey(make([]byte, 0, 128+e.noteBytes))
+		client.Produce(ctx, &kgo.Record{Key: key, Value: e.appendValue(key[len(key):])}, produced)
 	}
-	if err := k.client.Flush(ctx); err != nil {
-		return fmt.Errorf("write the backlog: %w", err)
+	if err := client.Flush(ctx); err != nil {
+		return fmt.Errorf("write the input: %w", err)
 	}
 	if err := errors.Join(produceErr, ctx.Err()); err != nil {
-		return fmt.Errorf("write the backlog: %w", err)
+		return fmt.Errorf("write the input: %w", err)
 	}
 	return nil
 }
 
 func (k *kafka) releaseBacklog(ctx context.Context) error {
-	if err := k.client.EndTransaction(ctx, kgo.TryCommit); err != nil {
+	if err := k.backlogs.EndTransaction(ctx, kgo.TryCommit); err != nil {
 		return fmt.Errorf("commit the backlog: %w", err)
 	}
 	return nil
 }
 
-type offsetLister func(ctx context.Context, topics ...string) (kadm.ListedOffsets, error)
+// offsets has one offset for each of a topic's partitions.
+type offsets []int64
 
-// outputOffsets sums the offsets that list gives for the output's partitions.
-func (k *kafka) outputOffsets(ctx context.Context, list offsetLister) (int64, error) {
-	offsets, err := list(ctx, k.run.outputTopic)
-	if err := errors.Join(err, offsets.Error()); err != nil {
-		return 0, fmt.Errorf("list the offsets of %s: %w", k.run.outputTopic, err)
+func (o offsets) sum() (sum int64) {
+	for _, offset := range o {
+		sum += offset
 	}
-	var sum int64
-	offsets.Each(func(o kadm.ListedOffset) { sum += o.Offset })
-	return sum, nil
+	return sum
 }
 
-// readOutput visits every committed output, in order within each partition.
-func (k *kafka) readOutput(ctx context.Context, visit func(*kgo.Record) error) error {
-	ends, err := k.admin.ListEndOffsets(ctx, k.run.outputTopic)
-	if err := errors.Join(err, ends.Error()); err != nil {
-		return fmt.Errorf("list the offsets of %s: %w", k.run.outputTopic, err)
-	}
-	unread := make(map[int32]int64)
-	ends.Each(func(o kadm.ListedOffset) {
-		if o.Offset > 0 {
-			unread[o.Partition] = o.Offset
-		}
-	})
+type offsetLister func(ctx context.Context, topics ...string) (kadm.ListedOffsets, error)
 
-	// A partition's last offset is a transaction's marker, so the end shows only if markers do.
-	consumer, err := kgo.NewClient(k.seeds, kgo.ConsumeTopics(k.run.outputTopic),
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())
-	if err != nil {
-		return err
+func (k *kafka) listOffsets(ctx context.Context, list offsetLister, topic string) (offsets, error) {
+	listed, err := list(ctx, topic)
+	if err := errors.Join(err, listed.Error()); err != nil {
+		return nil, fmt.Errorf("list the offsets of %s: %w", topic, err)
 	}
-	defer consumer.Close()
-	for len(unread) > 0 {
-		fetches := consumer.PollFetches(ctx)
-		if err := fetches.Err(); err != nil {
-			return fmt.Errorf("read %s: %w", k.run.outputTopic, err)
-		}
-		for r := range fetches.RecordsAll() {
-			if r.Offset+1 == unread[r.Partition] {
-				delete(unread, r.Partition)
-			}
-			if r.Attrs.IsControl() {
-				continue
-			}
-			if !r.Attrs.IsTransactional() {
-				return fmt.Errorf("the output at partition %d, offset %d is in no transaction", r.Partition, r.Offset)
-			}
-			if err := visit(r); err != nil {
-				return err
-			}
-		}
+	all := make(offsets, k.run.workload.partitions)
+	listed.Each(func(o kadm.ListedOffset) { all[o.Partition] = o.Offset })
+	return all, nil
+}
+
+// outputEnds is where the next outputs will go. What lies before may not be committed yet.
+func (k *kafka) outputEnds(ctx context.Context) (offsets, error) {
+	return k.listOffsets(ctx, k.admin.ListEndOffsets, k.run.outputTopic)
+}
+
+// deleteBefore deletes a topic's records up to the given offsets.
+func (k *kafka) deleteBefore(ctx context.Context, topic string, ends offsets) error {
+	var request kadm.Offsets
+	for partition, end := range ends {
+		request.AddOffset(topic, int32(partition), end, -1)
+	}
+	deleted, err := k.admin.DeleteRecords(ctx, request)
+	if err := errors.Join(err, deleted.Error()); err != nil {
+		return fmt.Errorf("delete records of %s: %w", topic, err)
 	}
 	return nil
 }
 
+// topicBytes is the room that the run's topics take on the brokers.
+func (k *kafka) topicBytes(ctx context.Context) (int64, error) {
+	brokers, err := k.admin.DescribeAllLogDirs(ctx, nil)
+	var size int64
+	for _, dirs := range brokers {
+		dirs.EachPartition(func(p kadm.DescribedLogDirPartition) {
+			if k.owns(p.Topic) {
+				size += p.Size
+			}
+		})
+	}
+	return size, err
+}
+
+func (k *kafka) owns(topic string) bool { return strings.HasPrefix(topic, k.run.app) }
+
 // close deletes the run's topics and group, even if ctx is done.
 func (k *kafka) close(ctx context.Context) error {
 	defer k.client.Close()
+	defer k.backlogs.Close()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 	defer cancel()
 	if err := errors.Join(k.deleteTopics(ctx), k.deleteGroup(ctx)); err != nil {
@@ -158,30 +175,7 @@ func (k *kafka) deleteTopics(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ours := slices.DeleteFunc(all.Names(), func(name string) bool { return !strings.HasPrefix(name, k.run.app) })
+	ours := slices.DeleteFunc(all.Names(), func(name string) bool { return !k.owns(name) })
 	deleted, err := k.admin.DeleteTopics(ctx, ours...)
 	return errors.Join(err, deleted.Error())
-}
-
-func (k *kafka) deleteGroup(ctx context.Context) error {
-	groups, err := k.admin.DescribeGroups(ctx, k.run.app)
-	if err != nil {
-		return err
-	}
-	// Kafka Streams and static members stay in their group when they end, and only an empty group
-	// can be deleted.
-	leave := kmsg.NewPtrLeaveGroupRequest()
-	leave.Group = k.run.app
-	for _, m := range groups[k.run.app].Members {
-		leave.Members = append(leave.Members, kmsg.LeaveGroupRequestMember{MemberID: m.MemberID, InstanceID: m.InstanceID})
-	}
-	if len(leave.Members) > 0 {
-		if _, err := leave.RequestWith(ctx, k.client); err != nil {
-			return err
-		}
-	}
-	if _, err := k.admin.DeleteGroup(ctx, k.run.app); !errors.Is(err, kerr.GroupIDNotFound) {
-		return err
-	}
-	return nil
 }

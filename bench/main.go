@@ -2,9 +2,10 @@
 // on one Kafka broker. It needs Linux, and runs from the repository's root once scripts/bench.sh
 // has built the contenders.
 //
-// A run starts one contender on fresh topics, warms it up, measures how it works off a backlog,
-// and then checks every output against a model. Progress goes to standard error, and a Markdown
-// table for each workload to standard output.
+// A run starts one contender on fresh topics, measures it, and checks every output against a
+// model. The suites measure how fast it works off a backlog (throughput), how soon it commits again
+// after a failure (recovery), and whether Weir keeps to its limit on a large state (memory).
+// Progress goes to standard error, and Markdown tables to standard output.
 package main
 
 import (
@@ -26,15 +27,31 @@ import (
 
 // settings are the same for every run.
 type settings struct {
-	brokers     string
-	compression string
-	memory      string
-	seed        uint64
-	warmUp      int
-	records     int
-	runs        int
-	timeout     time.Duration
+	suites                             []suite
+	contenders                         []contender
+	brokers                            string
+	compression                        string
+	weirMemory                         string
+	seed                               uint64
+	timeout                            time.Duration
+	sessionTimeout, transactionTimeout time.Duration
+
+	// These are the throughput suite's.
+	workloads             []workload
+	warmUp, records, runs int
+
+	recovery recoverySettings
+	memory   memorySettings
 }
+
+type suite struct {
+	name string
+	run  func(context.Context, settings) error
+}
+
+var suites = []suite{{"throughput", throughputSuite}, {"recovery", recoverySuite}, {"memory", memorySuite}}
+
+func (s suite) String() string { return s.name }
 
 func main() {
 	log.SetFlags(log.Ltime)
@@ -44,58 +61,76 @@ func main() {
 }
 
 func bench() error {
-	s := settings{brokers: cmp.Or(os.Getenv("WEIR_TEST_BROKERS"), "127.0.0.1:9092")}
-	workloadNames := flag.String("workloads", names(workloads[:2]), "workloads to run, separated by commas, of "+names(workloads))
-	contenderNames := flag.String("contenders", names(contenders), "contenders to run, separated by commas")
-	flag.IntVar(&s.runs, "runs", 3, "runs of each contender on each workload; the tables give medians")
-	flag.IntVar(&s.warmUp, "warmup", 3_000_000, "records before the measurement")
-	flag.IntVar(&s.records, "records", 3_000_000, "records to measure")
-	flag.StringVar(&s.memory, "weir-memory", "1GiB", "Weir's memory limit; the peers always have 1 GiB")
-	flag.Uint64Var(&s.seed, "seed", 1, "seed of the input")
-	flag.StringVar(&s.compression, "compression", "none", "compression of every producer: none, lz4, snappy or zstd")
-	flag.DurationVar(&s.timeout, "timeout", 10*time.Minute, "time after which a run fails")
-	flag.Parse()
-
-	chosenWorkloads, workloadErr := choose(workloads, *workloadNames)
-	chosenContenders, contenderErr := choose(contenders, *contenderNames)
-	if err := errors.Join(workloadErr, contenderErr, s.validate()); err != nil {
+	s, err := parseFlags()
+	if err != nil {
 		return err
 	}
-
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	for _, w := range chosenWorkloads {
-		rows, err := compare(ctx, s, w, chosenContenders)
-		if err != nil {
+	for _, suite := range s.suites {
+		if err := suite.run(ctx, s); err != nil {
 			return err
 		}
-		fmt.Println(report(s, w, rows))
 	}
 	return nil
 }
 
+func parseFlags() (settings, error) {
+	s := settings{brokers: cmp.Or(os.Getenv("WEIR_TEST_BROKERS"), "127.0.0.1:9092")}
+	listFlag(&s.suites, "suites", suites[:2], suites)
+	listFlag(&s.contenders, "contenders", contenders, contenders)
+	flag.StringVar(&s.weirMemory, "weir-memory", "1GiB", "Weir's memory limit beside the peers, which always have 1 GiB")
+	flag.Uint64Var(&s.seed, "seed", 1, "seed of the input")
+	flag.StringVar(&s.compression, "compression", "none", "compression of every producer: none, lz4, snappy or zstd")
+	flag.DurationVar(&s.timeout, "timeout", 30*time.Minute, "time after which one contender's run fails")
+	flag.DurationVar(&s.sessionTimeout, "session-timeout", 10*time.Second, "session timeout of Weir and Kafka Streams")
+	flag.DurationVar(&s.transactionTimeout, "transaction-timeout", 10*time.Second, "transaction timeout of Weir and Kafka Streams")
+
+	listFlag(&s.workloads, "workloads", workloads[:2], workloads)
+	flag.IntVar(&s.runs, "runs", 3, "throughput: runs of each contender on each workload; the tables give medians")
+	flag.IntVar(&s.warmUp, "warmup", 3_000_000, "throughput: records before the measurement")
+	flag.IntVar(&s.records, "records", 3_000_000, "throughput: records to measure")
+
+	r := &s.recovery
+	listFlag(&r.scenarios, "recovery-scenarios", scenarios, scenarios)
+	flag.IntVar(&r.keys, "recovery-keys", 10_000_000, "keys in the state, of about 100 bytes each")
+	flag.IntVar(&r.rate, "recovery-rate", 20_000, "records a second throughout the scenarios")
+	flag.IntVar(&r.runs, "recovery-runs", 1, "runs of each scenario, all on one state; the table gives medians")
+	flag.DurationVar(&r.calm, "recovery-calm", 5*time.Second, "time for which a contender keeps up with its input before each scenario")
+	flag.DurationVar(&r.snapshotInterval, "recovery-snapshot-interval", 20*time.Second, "Weir's snapshot interval, in the scenario that has snapshots")
+
+	m := &s.memory
+	flag.IntVar(&m.limitMiB, "memory-limit", 512, "Weir's memory limit, in MiB")
+	flag.IntVar(&m.keys, "memory-keys", 10_000_000, "keys in the state")
+	flag.IntVar(&m.padding, "memory-value", 540, "random bytes in each key's state")
+	flag.IntVar(&m.partitions, "memory-partitions", 64, "partitions of the input")
+	flag.IntVar(&m.backlog, "memory-backlog", 3_000_000, "records that are kept waiting; the run fails if under a quarter are")
+	flag.IntVar(&m.diskGiB, "memory-disk", 40, "GiB of topics and state above which the run fails")
+	flag.DurationVar(&m.duration, "memory-duration", 10*time.Minute, "time for which the backlog lasts, after the state is filled")
+	flag.Parse()
+	return s, s.validate()
+}
+
 func (s settings) validate() error {
-	if s.runs < 1 || s.records < 1 || s.warmUp < 0 {
-		return errors.New("-runs and -records must be positive, and -warmup must not be negative")
-	}
 	_, err := compression.Codec(s.compression)
+	flag.VisitAll(func(f *flag.Flag) {
+		// Every count and time must be positive, except that there need be no warm-up.
+		text := f.Value.String()
+		if strings.HasPrefix(text, "-") || (text == "0" || text == "0s") && f.Name != "warmup" && f.Name != "seed" {
+			err = errors.Join(err, fmt.Errorf("-%s cannot be %s", f.Name, text))
+		}
+	})
 	return err
 }
 
-// compare lets the contenders take turns, so that a slow spell of the machine falls on them all.
-func compare(ctx context.Context, s settings, w workload, chosen []contender) ([]row, error) {
-	rows := make([]row, len(chosen))
-	for turn := range s.runs {
-		for i, c := range chosen {
-			log.Printf("%s on %s, run %d of %d", c, w, turn+1, s.runs)
-			m, err := newRun(s, w, c).execute(ctx)
-			if err != nil {
-				return nil, fmt.Errorf("%s on %s: %w", c, w, err)
-			}
-			rows[i] = row{c, append(rows[i].runs, m)}
-		}
-	}
-	return rows, nil
+// listFlag defines a flag that chooses entries of a table by their names.
+func listFlag[T fmt.Stringer](chosen *[]T, name string, usual, table []T) {
+	*chosen = usual
+	usage := fmt.Sprintf("any of %s, separated by commas (default %s)", names(table), names(usual))
+	flag.Func(name, usage, func(list string) (err error) {
+		*chosen, err = choose(table, list)
+		return err
+	})
 }
 
 func names[T fmt.Stringer](table []T) string {

@@ -15,6 +15,7 @@ import (
 // A process is a running contender.
 type process struct {
 	cmd    *exec.Cmd
+	log    string // its path
 	exited chan struct{}
 }
 
@@ -26,7 +27,7 @@ func startProcess(command, env []string, log *os.File) (*process, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("%w (scripts/bench.sh builds the contenders)", err)
 	}
-	p := &process{cmd: cmd, exited: make(chan struct{})}
+	p := &process{cmd: cmd, log: log.Name(), exited: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait() // ended reports the exit status
 		close(p.exited)
@@ -45,9 +46,14 @@ func (p *process) ended() error {
 }
 
 // stop asks the process to end, and kills it if it does not.
-func (p *process) stop() error {
+func (p *process) stop() error { return p.end(syscall.SIGTERM, syscall.SIGKILL) }
+
+func (p *process) kill() error { return p.end(syscall.SIGKILL) }
+
+// end tries each signal in turn, until the process is gone.
+func (p *process) end(signals ...syscall.Signal) error {
 	const patience = 20 * time.Second
-	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+	for _, signal := range signals {
 		if err := p.cmd.Process.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
 			return err
 		}
@@ -78,15 +84,19 @@ func (p *process) cpuTime() (time.Duration, error) {
 }
 
 // peakRSS is the most bytes that the process has ever had resident.
-func (p *process) peakRSS() (int64, error) {
+func (p *process) peakRSS() (int64, error) { return p.memory("VmHWM") }
+
+func (p *process) rss() (int64, error) { return p.memory("VmRSS") }
+
+func (p *process) memory(field string) (int64, error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
 	if err != nil {
 		return 0, err
 	}
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	_, rest, _ := strings.Cut(string(status), field+":")
 	var kib int64
 	if _, err := fmt.Sscanf(rest, "%d kB", &kib); err != nil {
-		return 0, fmt.Errorf("read VmHWM: %w", err)
+		return 0, fmt.Errorf("read %s: %w", field, err)
 	}
 	return kib << 10, nil
 }

@@ -1,26 +1,24 @@
 package main
 
-import (
-	"math/rand/v2"
-	"strconv"
-)
+import "fmt"
 
-// A workload is a job and the shape of its input.
+// A workload is a job and the shape of its input. Every job gives a count and a sum for each key;
+// they differ in what else they keep.
 type workload struct {
 	name       string
-	keys       int
+	in         input // but for its seed
 	partitions int
-	// pipeline is the job as the steps of a Weir pipeline.
-	pipeline string
-	model    func(input) model
+	// padding is how many random bytes the job keeps for each key. Only the Go job can.
+	padding int
 	// tuning holds, by contender, the settings that suit this workload better than its usual ones.
 	tuning map[string]string
 }
 
+// workloads are those of the throughput suite.
 var workloads = []workload{
-	{name: "totals-10k", keys: 10_000, partitions: 6, pipeline: totalsPipeline, model: newTotalsModel},
-	{name: "totals-1m", keys: 1_000_000, partitions: 6, pipeline: totalsPipeline, model: newTotalsModel, tuning: manyKeys},
-	{name: "totals-wide", keys: 10_000_000, partitions: 64, pipeline: totalsPipeline, model: newTotalsModel, tuning: manyKeys},
+	{name: "totals-10k", in: input{keys: 10_000}, partitions: 6},
+	{name: "totals-1m", in: input{keys: 1_000_000}, partitions: 6, tuning: manyKeys},
+	{name: "totals-wide", in: input{keys: 10_000_000}, partitions: 64, tuning: manyKeys},
 }
 
 // When few keys come twice between commits, Kafka Streams' cache costs more than it saves, and
@@ -31,55 +29,22 @@ var manyKeys = map[string]string{
 	"flink-heap":    "state.changelog.enabled=true",
 }
 
-const totalsPipeline = `
-  - aggregate:
-      name: totals
-      fields:
-        count: count()
-        sum: sum(value.n)
+// keepsNote reports whether the job keeps each key's last note.
+func (w workload) keepsNote() bool { return w.in.noteBytes > 0 }
+
+// pipeline is the job as a Weir pipeline.
+func (w workload) pipeline(source, sink string) string {
+	fields := "count: count(), sum: sum(value.n)"
+	if w.keepsNote() {
+		fields += ", note: last(value.note)"
+	}
+	return fmt.Sprintf(`
+source: {topic: %s}
+steps:
+  - aggregate: {name: totals, fields: {%s}}
   - map: '{"id": value.id, "count": totals.count, "sum": totals.sum}'
-`
+sink: {topic: %s}
+`, source, fields, sink)
+}
 
 func (w workload) String() string { return w.name }
-
-// input is an endless series of events. Each depends only on the seed and its ID, so the checker
-// can make any of them again.
-type input struct {
-	seed uint64
-	keys int
-}
-
-type event struct {
-	id, key, n int
-	note       uint64
-}
-
-func (in input) event(id int) event {
-	var source rand.PCG
-	source.Seed(in.seed, uint64(id))
-	return event{
-		id:   id,
-		key:  int(source.Uint64() % uint64(in.keys)),
-		n:    int(source.Uint64() % 100),
-		note: source.Uint64(),
-	}
-}
-
-func (e event) appendKey(b []byte) []byte {
-	b = append(b, 'k')
-	for place := 1_000_000; place > max(e.key, 1); place /= 10 {
-		b = append(b, '0')
-	}
-	return strconv.AppendInt(b, int64(e.key), 10)
-}
-
-// appendValue appends about 100 bytes of JSON.
-func (e event) appendValue(b []byte) []byte {
-	const firstMilli = 1767225600000
-	b = strconv.AppendInt(append(b, `{"id":`...), int64(e.id), 10)
-	b = e.appendKey(append(b, `,"shop":"`...))
-	b = strconv.AppendInt(append(b, `","n":`...), int64(e.n), 10)
-	b = strconv.AppendInt(append(b, `,"ts":`...), firstMilli+int64(e.id), 10)
-	b = strconv.AppendUint(append(b, `,"note":"paid by card, receipt `...), e.note, 36)
-	return append(b, `"}`...)
-}

@@ -1,5 +1,7 @@
 package bench;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import com.fasterxml.jackson.core.JsonFactory;
 import com.fasterxml.jackson.core.JsonGenerator;
 import com.fasterxml.jackson.core.JsonParser;
@@ -21,6 +23,8 @@ final class Json {
 
     /** The fields of the input that was read last. */
     long id, n;
+    /** Empty unless the job keeps notes. */
+    byte[] note = {};
 
     private final ByteArrayOutputStream buffer = new ByteArrayOutputStream();
     private final JsonGenerator generator;
@@ -41,6 +45,11 @@ final class Json {
                 switch (name) {
                     case "id" -> id = parser.getLongValue();
                     case "n" -> n = parser.getLongValue();
+                    case "note" -> {
+                        if (Run.KEEP_NOTE) {
+                            note = parser.getText().getBytes(UTF_8);
+                        }
+                    }
                     default -> parser.skipChildren();
                 }
             }

@@ -12,6 +12,11 @@ final class Run {
     static final String OUTPUT = env("BENCH_OUTPUT");
     static final String STATE_DIR = env("BENCH_STATE_DIR");
     static final String COMMIT_MS = env("BENCH_COMMIT_MS");
+    static final String INSTANCE_ID = env("BENCH_INSTANCE_ID");
+    static final String SESSION_MS = env("BENCH_SESSION_MS");
+    static final String TRANSACTION_MS = env("BENCH_TRANSACTION_MS");
+    static final String STANDBYS = env("BENCH_STANDBYS");
+    static final boolean KEEP_NOTE = Boolean.parseBoolean(env("BENCH_KEEP_NOTE"));
 
     private Run() {}
 

@@ -29,7 +29,7 @@ public final class RocksSettings implements RocksDBConfigSetter {
         table.setDataBlockIndexType(DataBlockIndexType.kDataBlockBinaryAndHash);
         options.setTableFormatConfig(table);
         options.setWriteBufferManager(WRITE_BUFFERS);
-        options.setWriteBufferSize(16L << 20);
+        options.setWriteBufferSize(Long.parseLong((String) settings.getOrDefault("rocksdb.write.buffer.mib", "16")) << 20);
         options.setMemtableWholeKeyFiltering(true);
         options.setMemtablePrefixBloomSizeRatio(0.02);
         options.setCompressionType(CompressionType.NO_COMPRESSION);
