@@ -21,7 +21,7 @@ import (
 
 var (
 	seed   = flag.Uint64("seed", 1, "seed of the input and of the schedule; 0 for a random one")
-	faults = flag.Int("faults", len(harms)+1, "number of faults")
+	faults = flag.Int("faults", len(harms)+2, "number of faults")
 	outage = flag.Duration("outage", 0, "how long all the brokers are down, halfway through")
 	broken = flag.String("break", "", "a bug to build into the service, to show that the run fails: fence or target")
 )
@@ -90,6 +90,15 @@ func (r *run) feedUntil(what string, holds func() bool) {
 		r.step()
 		return holds()
 	})
+}
+
+func (r *run) feedFor(d time.Duration) {
+	until := time.Now().Add(d)
+	r.feedUntil("the moment", func() bool { return time.Now().After(until) })
+}
+
+func (r *run) busiest() *instance {
+	return slices.MaxFunc(r.instances, func(a, b *instance) int { return a.Tasks("running") - b.Tasks("running") })
 }
 
 // start picks the backend and the number of standbys anew, since no result may depend on them.
@@ -180,8 +189,12 @@ func TestChaos(t *testing.T) {
 				r.settle()
 			}
 		}
-		until := time.Now().Add(time.Duration(r.schedule.IntN(1200)) * time.Millisecond)
-		r.feedUntil("the next fault", func() bool { return time.Now().After(until) })
+		r.feedFor(time.Duration(r.schedule.IntN(1200)) * time.Millisecond)
+		if n%(3*round) == round {
+			r.hideCommits(r.busiest())
+			counts["hide commits behind a dead zombie's"]++
+			continue
+		}
 		if n%(2*round) == round/2 {
 			r.restartBroker()
 			counts["restart a broker"]++

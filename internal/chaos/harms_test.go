@@ -38,16 +38,39 @@ func (r *run) damage(pattern ...string) {
 
 // zombie freezes an instance until its tasks have gone. It then wakes, and hears nothing
 // from the group until it has had the time to commit.
-func zombie(in *instance, rule rig.Rule, woken func()) {
+func zombie(in *instance, beforeItsOffsets func() (pass bool)) {
 	in.Freeze()
 	in.later(session+2*time.Second, func() {
 		until := time.Now().Add(time.Second)
-		in.proxy.Set(func(key kmsg.Key, request []byte, forward func()) bool {
-			return (key != kmsg.Heartbeat || time.Now().After(until)) && rule(key, request, forward)
+		in.proxy.Set(func(key kmsg.Key, _ []byte, forward func()) bool {
+			if key == kmsg.Heartbeat {
+				time.Sleep(time.Until(until))
+			}
+			return (key != kmsg.TxnOffsetCommit || beforeItsOffsets()) && rig.Pass(forward)
 		})
 		in.Thaw()
-		woken()
 	})
+}
+
+// hideCommits has a zombie die in a commit. Its open transaction hides what the new owners
+// go on to commit, and they then have to restore. No other fault may be under way.
+func (r *run) hideCommits(in *instance) {
+	victim := in.Process
+	zombie(in, func() bool {
+		victim.Kill()
+		return false
+	})
+	r.feedUntil("the zombie to wake", func() bool { return in.mend == nil })
+	in.Process = nil
+	r.feedFor(2 * time.Second)
+	victim.Kill()
+	in.proxy.Set(nil)
+	for _, other := range r.instances {
+		if other != in {
+			r.restart(other, unharmed)
+		}
+	}
+	in.later(2*time.Second, func() { r.start(in) })
 }
 
 // lasting begins a fault that may or may not outlast the instance's session.
@@ -83,31 +106,7 @@ var harms = map[string]func(*run, *instance){
 		in.dir = r.t.TempDir()
 		r.start(in)
 	},
-	"make a zombie": func(_ *run, in *instance) {
-		zombie(in, func(_ kmsg.Key, _ []byte, forward func()) bool { return rig.Pass(forward) }, func() {})
-	},
-	// Its open transaction hides what the new owners commit, just when they have to restore.
-	"let a zombie die in a commit": func(r *run, in *instance) {
-		victim := in.Process
-		zombie(in, func(key kmsg.Key, _ []byte, forward func()) bool {
-			if key == kmsg.TxnOffsetCommit {
-				victim.Kill()
-			}
-			return key != kmsg.TxnOffsetCommit && rig.Pass(forward)
-		}, func() {
-			in.Process = nil
-			in.later(2*time.Second, func() {
-				victim.Kill()
-				for _, other := range r.instances {
-					if other != in && other.mend == nil {
-						r.restart(other, unharmed)
-					}
-				}
-				in.proxy.Set(nil)
-				in.later(2*time.Second, func() { r.start(in) })
-			})
-		})
-	},
+	"make a zombie": func(_ *run, in *instance) { zombie(in, func() bool { return true }) },
 	"lose the disk": func(r *run, in *instance) { r.restart(in, os.RemoveAll) },
 	"go back to an old disk": func(r *run, in *instance) {
 		r.restart(in, func(tasks string) error {
