@@ -78,8 +78,8 @@ func (c *catchUp) readPosition(ctx context.Context) error {
 	if at := c.mark.Logs[name]; at.Offset > 0 && at.TopicID != c.layout.topics[name].ID.String() {
 		return fmt.Errorf("topic %q was deleted, and with it commits that %s still reflects: %s. If the application was reset on purpose, empty WEIR_STATE_DIR", name, c.dir, startAfresh)
 	}
-	err := c.replay(ctx, name, "", 0, false, func(record *kgo.Record) error {
-		c.mark.Position, c.mark.Behind = bytes.Clone(record.Value), true
+	err := c.replay(ctx, name, "", 0, false, func(_, values [][]byte) error {
+		c.mark.Position, c.mark.Behind = bytes.Clone(values[len(values)-1]), true
 		return nil
 	})
 	if err != nil {
@@ -143,11 +143,11 @@ func (c *catchUp) readState(ctx context.Context, index int) error {
 		return nil
 	}
 	state.TopicID = id
-	return c.replay(ctx, topic, name, state.End, committed == nil || state.Floor > 0, func(record *kgo.Record) error {
+	return c.replay(ctx, topic, name, state.End, committed == nil || state.Floor > 0, func(keys, values [][]byte) error {
 		if committed == nil {
 			return fmt.Errorf("it has records, but the task's position has no state %q. They are a dropped state's, another source's or another application's: rename the state", name)
 		}
-		return c.store.Apply(index, record.Key, record.Value)
+		return c.store.ApplyAll(index, keys, values)
 	})
 }
 
@@ -180,7 +180,7 @@ func (c *catchUp) reader(p cluster.Partition) *changelog.Reader {
 
 // replay applies what the copy lacks of one state's log, which is known to have reached
 // offset reached. If expires is set, the log may have lost its start to retention.
-func (c *catchUp) replay(ctx context.Context, topic, state string, reached int64, expires bool, apply func(*kgo.Record) error) error {
+func (c *catchUp) replay(ctx context.Context, topic, state string, reached int64, expires bool, apply func(keys, values [][]byte) error) error {
 	bounds, from := c.bounds.of[c.own(topic)], c.mark.Logs[topic].Offset
 	switch {
 	case bounds.End < max(from, reached) && !c.following:
@@ -195,13 +195,18 @@ func (c *catchUp) replay(ctx context.Context, topic, state string, reached int64
 		c.lag()
 	}
 
+	var keys, values [][]byte
 	return c.reader(c.own(topic)).Replay(ctx, from, bounds.End, func(records []*kgo.Record, next int64) error {
+		keys, values = keys[:0], values[:0]
 		for _, record := range records {
-			if err := apply(record); err != nil {
-				return err
-			}
+			keys, values = append(keys, record.Key), append(values, record.Value)
 			cost := task.ReplayCost(record.Key, record.Value)
 			c.tail, c.bytes = c.tail+cost, c.bytes+cost
+		}
+		if len(records) > 0 {
+			if err := apply(keys, values); err != nil {
+				return err
+			}
 		}
 		if state != "" {
 			c.records += len(records)

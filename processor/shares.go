@@ -2,7 +2,6 @@ package processor
 
 import (
 	"context"
-	"runtime"
 	"sync/atomic"
 
 	"github.com/weir/weir/internal/cluster"
@@ -20,8 +19,8 @@ type shares struct {
 }
 
 func newShares(b budget) *shares {
-	// Half of the time of a replay may go in waiting for the broker.
-	return &shares{cache: b.cache, turns: make(chan struct{}, min(2*runtime.GOMAXPROCS(0), 2*b.saves))}
+	// More take turns than can save at once, since a replay also waits for the broker.
+	return &shares{cache: b.cache, turns: make(chan struct{}, 4*b.saves)}
 }
 
 func (s *shares) each() share {

@@ -153,6 +153,20 @@ func (s *Store) Apply(state int, key, value []byte) error {
 	return nil
 }
 
+// ApplyAll is Apply for many changes, in order.
+func (s *Store) ApplyAll(state int, keys, values [][]byte) error {
+	st := s.states[state]
+	for i, key := range keys {
+		if i%warmBatch == 0 && st.table.size() >= touchFrom && len(st.slots) > 0 {
+			st.touchSlots(keys[i:min(i+warmBatch, len(keys))])
+		}
+		if err := s.Apply(state, key, values[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // SetUnion gives a union list its view: the values, as a changelog has them, of
 // every task's elements.
 func (s *Store) SetUnion(state int, values [][]byte) error {
