@@ -38,6 +38,14 @@ type FieldLister interface {
 	Fields() map[string]string
 }
 
+// FieldsOf returns c's fields, or nil if it is not a [FieldLister].
+func FieldsOf[T any](c Codec[T]) map[string]string {
+	if lister, ok := c.(FieldLister); ok {
+		return lister.Fields()
+	}
+	return nil
+}
+
 var (
 	// Bytes passes bytes through. A nil slice is null; an empty one is not.
 	Bytes NullCodec[[]byte] = bytesCodec{}

@@ -24,5 +24,5 @@ func (jsonCodec[T]) Decode(data []byte, v *T) error { return json.Unmarshal(data
 
 var jsonRules = rules{[]string{"json"}, []reflect.Type{reflect.TypeFor[json.Marshaler](), reflect.TypeFor[encoding.TextMarshaler]()}}
 
-func (jsonCodec[T]) check() error              { return jsonRules.inspect(reflect.TypeFor[T]()).err }
+func (jsonCodec[T]) CheckLossless() error      { return jsonRules.inspect(reflect.TypeFor[T]()).err }
 func (jsonCodec[T]) Fields() map[string]string { return jsonRules.inspect(reflect.TypeFor[T]()).fields }

@@ -12,10 +12,10 @@ import (
 // CheckLossless reports why c would not give back a value as it was encoded.
 // [JSON] and [Struct] skip unexported fields and forget the type in an
 // interface, which is often wanted for a message but would corrupt state.
-// Other codecs are trusted.
+// Other codecs are trusted, unless they have a method of this name.
 func CheckLossless[T any](c Codec[T]) error {
-	if c, ok := c.(interface{ check() error }); ok {
-		return c.check()
+	if c, ok := c.(interface{ CheckLossless() error }); ok {
+		return c.CheckLossless()
 	}
 	return nil
 }

@@ -6,16 +6,11 @@ func Nullable[T any](c Codec[T]) NullCodec[*T] { return nullable[T]{c} }
 
 type nullable[T any] struct{ inner Codec[T] }
 
-func (n nullable[T]) Format() string  { return n.inner.Format() }
-func (nullable[T]) IsNull(v **T) bool { return *v == nil }
-func (n nullable[T]) check() error    { return CheckLossless(n.inner) }
+func (n nullable[T]) Format() string       { return n.inner.Format() }
+func (nullable[T]) IsNull(v **T) bool      { return *v == nil }
+func (n nullable[T]) CheckLossless() error { return CheckLossless(n.inner) }
 
-func (n nullable[T]) Fields() map[string]string {
-	if lister, ok := n.inner.(FieldLister); ok {
-		return lister.Fields()
-	}
-	return nil
-}
+func (n nullable[T]) Fields() map[string]string { return FieldsOf(n.inner) }
 
 func (n nullable[T]) Encode(dst []byte, v **T) ([]byte, error) {
 	if *v == nil {

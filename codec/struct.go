@@ -63,7 +63,7 @@ func (structCodec[T]) Decode(data []byte, v *T) error { return cborDecoder.Unmar
 
 var cborRules = rules{[]string{"cbor", "json"}, []reflect.Type{reflect.TypeFor[cbor.Marshaler](), reflect.TypeFor[encoding.BinaryMarshaler]()}}
 
-func (structCodec[T]) check() error { return cborRules.inspect(reflect.TypeFor[T]()).err }
+func (structCodec[T]) CheckLossless() error { return cborRules.inspect(reflect.TypeFor[T]()).err }
 func (structCodec[T]) Fields() map[string]string {
 	return cborRules.inspect(reflect.TypeFor[T]()).fields
 }

@@ -3,9 +3,13 @@ package processor
 import (
 	"context"
 	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/internal/task"
 )
 
 // Every task reads a broadcast topic from offsets of its own, so the input's
@@ -19,38 +23,52 @@ type feed struct {
 	reader    *changelog.Reader
 	next      int64 // to fetch
 	catchUp   int64 // the task takes no input before it has got here
-	page      *chunk
+	page      *page
+}
+
+// A page is what one fetch of a feed gave. end is the offset after it.
+type page struct {
+	feed    *feed
+	records []*kgo.Record
+	end     int64
 }
 
 func (f *feed) fetch(ctx context.Context) error {
 	records, next, err := f.reader.Page(ctx, f.next)
 	if err == nil {
-		f.page = new(newChunk(0, records))
-		f.page.feed, f.page.end, f.next = f, next, next
+		f.page, f.next = &page{f, records, next}, next
 	}
 	return err
 }
 
-// enqueuePages puts what has been fetched ahead of the input.
-func (w *worker) enqueuePages() {
+// nextPage returns what has been fetched and not yet applied, or nil.
+func (w *worker) nextPage() *page {
 	for _, f := range w.feeds {
 		if f.page != nil {
-			w.queue, w.queued = slices.Insert(w.queue, 0, *f.page), w.queued+f.page.bytes
-			f.page = nil
+			return f.page
 		}
 	}
+	return nil
 }
 
-func (w *worker) hasPage() bool { return len(w.queue) > 0 && w.queue[0].feed != nil }
+// apply consumes a page until the budget says to stop.
+func (w *worker) apply(p *page, budget task.Budget) error {
+	defer w.schedule()
+	done, err := w.task.Broadcast(p.feed.broadcast, p.feed.partition.Number, p.records, p.end, time.Now().UnixMilli(), budget)
+	if p.records = p.records[done:]; len(p.records) == 0 {
+		p.feed.page = nil
+	}
+	return err
+}
 
 func (w *worker) caughtUp() bool {
-	return !w.hasPage() && !slices.ContainsFunc(w.feeds, func(f *feed) bool { return f.next < f.catchUp })
+	return w.nextPage() == nil && !slices.ContainsFunc(w.feeds, func(f *feed) bool { return f.next < f.catchUp })
 }
 
 // feedBehind returns a feed that the worker should fetch now, or nil.
 func (l *loop) feedBehind(w *worker) *feed {
 	for _, f := range w.feeds {
-		if f.next < max(f.catchUp, l.ends.broadcasts[f.partition]) && !w.hasPage() {
+		if f.next < max(f.catchUp, l.ends.broadcasts[f.partition]) && w.nextPage() == nil {
 			return f
 		}
 	}

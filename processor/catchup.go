@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -33,7 +32,7 @@ type catchUp struct {
 	changed             bool
 
 	records, bytes int
-	bulk           bool
+	pool           *pool // set during its turn
 }
 
 // bounds are those of some partitions, at a time no earlier than at.
@@ -106,12 +105,20 @@ const bulkOffsets = 100_000
 
 // readStates replays the changelogs, and leaves the cache within its share.
 func (c *catchUp) readStates(ctx context.Context) error {
-	if c.bulk = c.lag() > bulkOffsets; c.bulk {
-		leave, err := c.shares.pool(ctx)
+	if c.lag() > bulkOffsets {
+		pool := &c.shares.restores
+		if c.following {
+			pool = &c.shares.standbys
+		}
+		leave, err := pool.join(ctx)
 		if err != nil {
 			return err
 		}
-		defer leave()
+		c.pool = pool
+		defer func() {
+			c.pool = nil
+			leave()
+		}()
 	}
 	for i := range c.group.States {
 		if err := c.readState(ctx, i); err != nil {
@@ -151,24 +158,29 @@ func (c *catchUp) readState(ctx context.Context, index int) error {
 	})
 }
 
+// outlived reports whether tombstones from after a time may have been purged.
+func (c *catchUp) outlived(currentAt time.Time) bool {
+	return slices.ContainsFunc(c.group.changelogs(), func(topic string) bool {
+		return time.Since(currentAt).Milliseconds() > c.layout.settings[topic].Limit("delete.retention.ms")
+	})
+}
+
+var errTooOld = fmt.Errorf("%w: it is older than a changelog's delete.retention.ms, so it may have missed deletes", errOutdated)
+
 // checkAge fails for a copy that may have missed deletes.
 func (c *catchUp) checkAge() error {
-	retention := int64(math.MaxInt64)
-	for _, topic := range c.group.changelogs() {
-		retention = min(retention, c.layout.settings[topic].Limit("delete.retention.ms"))
-	}
 	switch {
-	case !c.mark.Behind || time.Since(c.mark.CurrentAt).Milliseconds() <= retention:
+	case !c.mark.Behind || !c.outlived(c.mark.CurrentAt):
 		return nil
 	case c.empty:
 		return errors.New("the restore took longer than a changelog's delete.retention.ms, so it may have missed deletes: raise that setting")
 	}
-	return fmt.Errorf("%w: it is older than a changelog's delete.retention.ms, so it may have missed deletes", errOutdated)
+	return errTooOld
 }
 
 func (c *catchUp) share() share {
-	if c.bulk {
-		return c.shares.pooled()
+	if c.pool != nil {
+		return c.pool.enlarge(c.shares.each())
 	}
 	return c.shares.each()
 }

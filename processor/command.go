@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/caarlos0/env/v11"
@@ -22,14 +23,25 @@ type command struct {
 	define func(*flag.FlagSet) commandFunc
 }
 
-type commandFunc func(ctx context.Context, c *Config, groups []*topology.Group, out io.Writer) error
+type commandFunc func(ctx context.Context, c *Config, job *topology.Topology, out io.Writer) error
 
-var commands = []command{seekCommand}
+var commands = []command{rescaleCommand, seekCommand}
 
 // A usageError is a mistake on the command line.
 type usageError struct{ error }
 
 func usageErrorf(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// countFlag declares a flag for a number that is decimal and not negative.
+func countFlag(flags *flag.FlagSet, n *int, name, usage string) {
+	flags.Func(name, usage, func(text string) error {
+		parsed, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31)
+		if *n = int(parsed); err != nil {
+			return errors.New("it is not a whole number from 0 up")
+		}
+		return nil
+	})
+}
 
 // parseCommand returns nil for the service itself. For [flag.ErrHelp], it has printed the help.
 func parseCommand(args []string) (commandFunc, error) {

@@ -56,6 +56,7 @@ func (l *loop) conclude(outcome error) error {
 	for _, e := range t.epochs {
 		e.worker.committing, e.worker.untried = false, false
 		e.worker.committed(e.Epoch, t.sealedAt)
+		l.trimmer.committed(e)
 		e.Release()
 	}
 	return nil

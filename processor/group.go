@@ -88,6 +88,7 @@ func join(c *Config, instance string, groups []*topology.Group, copies func() []
 		for _, state := range g.States {
 			job.States, job.TTLs = append(job.States, state.Name), append(job.TTLs, state.TTL.Milliseconds())
 		}
+		job.States = append(job.States, g.Outlets...)
 		for _, name := range c.DropStates {
 			job.States = append(job.States, name, "-"+name)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/internal/task"
 )
 
 // An input fetches the records of the running tasks. It belongs to the loop's
@@ -26,6 +27,7 @@ type input struct {
 	// A fetch is limited by its size on the wire, but the budget is for what it
 	// decodes to, which compression can make a hundred times more.
 	budget           int // for one broker's fetch, decoded
+	partitionBudget  int // for one partition's
 	fetched, decoded atomic.Int64
 	expansion        float64
 }
@@ -42,7 +44,7 @@ func (in *input) adapt() {
 	if fetched, decoded := in.fetched.Swap(0), in.decoded.Swap(0); fetched > 0 {
 		in.expansion = max(float64(decoded)/float64(fetched), in.expansion/2, 1)
 		limit := max(1, int32(float64(in.budget)/in.expansion))
-		in.client.UpdateFetchMaxBytes(limit, min(limit, 1<<20))
+		in.client.UpdateFetchMaxBytes(limit, min(limit, 1<<20, int32(float64(in.partitionBudget)/in.expansion)+1))
 	}
 }
 
@@ -54,7 +56,18 @@ func newInput(s *service, l *layout) (*input, error) {
 			brokers[leader] = true
 		}
 	}
-	in := &input{polled: make(chan kgo.Fetches, 1), budget: s.budget.fetch / len(brokers), expansion: 64}
+	in := &input{polled: make(chan kgo.Fetches, 1), budget: s.budget.fetch / len(brokers), partitionBudget: s.budget.fetch, expansion: 64}
+	maxWait, merged := 500*time.Millisecond, 0
+	for source, g := range l.groups {
+		if task.WatchesEnds(g.Group) {
+			merged += int(l.topics[source].Partitions())
+		}
+	}
+	// Tasks that wait for one partition leave a fetch of every other in its queue. The one
+	// that they wait for may have been paused, and be left out of the fetch that is under way.
+	if merged > 0 {
+		in.partitionBudget, maxWait = min(in.partitionBudget, 4*s.budget.queue/merged), 100*time.Millisecond
+	}
 	var err error
 	in.client, err = kgo.NewClient(clientOptions(s.Config,
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
@@ -62,7 +75,7 @@ func newInput(s *service, l *layout) (*input, error) {
 		kgo.KeepControlRecords(),
 		kgo.FetchMaxBytes(1), kgo.FetchMaxPartitionBytes(1), // a broker always sends one batch
 		kgo.WithHooks(in),
-		kgo.FetchMaxWait(500*time.Millisecond),
+		kgo.FetchMaxWait(maxWait),
 		kgo.WithPools(records),
 	)...)
 	return in, err
@@ -115,10 +128,6 @@ const recordBytes = int(unsafe.Sizeof(kgo.Record{}))
 
 // A chunk is consecutive records of one partition.
 type chunk struct {
-	source int
-	// For a broadcast, feed is set, and end is the offset after the records.
-	feed    *feed
-	end     int64
 	records []*kgo.Record
 	bytes   int
 	arrived time.Time
@@ -138,8 +147,8 @@ func (c *chunk) detach() {
 	}
 }
 
-func newChunk(source int, records []*kgo.Record) chunk {
-	c := chunk{source: source, records: records, arrived: time.Now()}
+func newChunk(records []*kgo.Record) chunk {
+	c := chunk{records: records, arrived: time.Now()}
 	for _, r := range records {
 		c.bytes += recordBytes + len(r.Key) + len(r.Value)
 		for _, h := range r.Headers {

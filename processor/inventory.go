@@ -23,7 +23,7 @@ func newInventory(s *service) *inventory {
 	for _, id := range s.dir.copies() {
 		r := v.use(id)
 		r.reached.Store(s.dir.reached(r.dir))
-		r.unusedSince = time.Now()
+		r.unused = true
 	}
 	return v
 }
@@ -33,7 +33,7 @@ func (v *inventory) use(id assign.Task) *replica {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	r := cmp.Or(v.byTask[id], &replica{id: id, service: v.service, dir: v.service.dir.task(id)})
-	v.byTask[id], r.unusedSince = r, time.Time{}
+	v.byTask[id], r.unused = r, false
 	return r
 }
 
@@ -53,10 +53,11 @@ func (v *inventory) copies() (copies []assign.Copy) {
 	return copies
 }
 
-// setAside saves and closes a replica that the instance has no more use for.
+// setAside saves a replica that the instance has no more use for, unless the next
+// assignment says otherwise.
 func (l *loop) setAside(r *replica) {
 	r.warm.Store(false)
-	r.unusedSince = time.Now()
+	r.unused = true
 	r.then(r.retire)
 }
 
@@ -69,8 +70,8 @@ func (l *loop) removeUnused(now time.Time) {
 	}
 	l.removed = true
 	for _, r := range l.replicas.all() {
-		if !r.unusedSince.IsZero() {
-			r.unusedSince = time.Time{}
+		if r.unused {
+			r.unused = false
 			r.then(func(context.Context) {
 				if err := r.remove(); err != nil {
 					l.Logger.Warn("could not remove a copy that is no longer needed", "task", r.String(), "cause", err)

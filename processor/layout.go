@@ -7,7 +7,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -26,6 +25,7 @@ type layout struct {
 	topics   map[string]cluster.Topic
 	settings map[string]cluster.Settings
 	groups   map[string]*groupLayout // by each of its sources
+	all      []*groupLayout
 	// inputs has the sources and the broadcast topics.
 	inputs []string
 	// deadLetters is "" if failed records stop the service.
@@ -35,12 +35,20 @@ type layout struct {
 type groupLayout struct {
 	*topology.Group
 	// logs has the changelog of each state, and then the position topic.
-	logs []string
+	logs  []string
+	tasks int32
 }
 
 func (g *groupLayout) changelogs() []string { return g.logs[:len(g.logs)-1] }
 
 func (g *groupLayout) positionTopic() string { return g.logs[len(g.logs)-1] }
+
+func logsOf(app string, g *topology.Group) (logs []string) {
+	for _, state := range g.States {
+		logs = append(logs, changelog.StateTopic(app, state.Name))
+	}
+	return append(logs, changelog.PositionTopic(app, g.Name()))
+}
 
 // maxBatchBytes keeps a batch within the size of request that brokers accept by default.
 const maxBatchBytes = 80 << 20
@@ -49,20 +57,22 @@ const maxBatchBytes = 80 << 20
 func newLayout(ctx context.Context, cl *kgo.Client, c *Config, groups []*topology.Group) (*layout, error) {
 	l := &layout{topics: map[string]cluster.Topic{}, settings: map[string]cluster.Settings{}, groups: map[string]*groupLayout{}}
 	roles := map[string]string{}
+	var rekeys []string
 	for _, g := range groups {
-		gl := &groupLayout{Group: g}
-		for _, state := range g.States {
-			gl.logs = append(gl.logs, changelog.StateTopic(c.AppID, state.Name))
-		}
-		gl.logs = append(gl.logs, changelog.PositionTopic(c.AppID, g.Name()))
+		gl := &groupLayout{Group: g, logs: logsOf(c.AppID, g)}
+		l.all = append(l.all, gl)
 		for _, topic := range g.Sinks {
 			roles[topic] = "output"
 		}
 		for _, b := range g.Broadcasts {
 			l.inputs, roles[b.Topic] = append(l.inputs, b.Topic), "broadcast"
 		}
-		for _, topic := range g.Sources {
+		for i, topic := range g.Sources {
 			l.inputs, l.groups[topic], roles[topic] = append(l.inputs, topic), gl, "input"
+			if g.Inputs[i].Feeder != nil {
+				rekeys = append(rekeys, topic)
+				delete(roles, topic)
+			}
 		}
 	}
 	l.inputs = slices.Compact(slices.Sorted(slices.Values(l.inputs)))
@@ -77,7 +87,10 @@ func newLayout(ctx context.Context, cl *kgo.Client, c *Config, groups []*topolog
 		return nil, fmt.Errorf("%s: create what is missing, or correct the job", strings.Join(missing, ", and "))
 	}
 
-	specs, err := l.internalTopics(c, groups)
+	if _, err := l.describeOnce(ctx, cl, rekeys); err != nil {
+		return nil, err
+	}
+	specs, err := l.internalTopics(c)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +102,7 @@ func newLayout(ctx context.Context, cl *kgo.Client, c *Config, groups []*topolog
 	if err := l.ensure(ctx, cl, cmp.Or(c.ReplicationFactor, -1), specs); err != nil {
 		return nil, err
 	}
-	return l, l.check(ctx, cl, groups)
+	return l, l.check(ctx, cl)
 }
 
 // describe adds the named topics to the layout, and returns those that do not
@@ -107,6 +120,9 @@ func (l *layout) describe(ctx context.Context, cl *kgo.Client, names []string) (
 }
 
 func (l *layout) describeOnce(ctx context.Context, cl *kgo.Client, names []string) (missing []string, err error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
 	topics, err := cluster.Describe(ctx, cl, names...)
 	if err != nil {
 		return nil, err
@@ -120,104 +136,16 @@ func (l *layout) describeOnce(ctx context.Context, cl *kgo.Client, names []strin
 	return nil, err
 }
 
-type topicSpec struct {
-	name       string
-	partitions int32
-	settings   map[string]string
-}
-
-func (l *layout) internalTopics(c *Config, groups []*topology.Group) ([]topicSpec, error) {
-	var specs []topicSpec
-	// A batch that was compressed can hold a record far over its topic's limit.
-	largestInput := 8 << 20
-	for _, name := range l.inputs {
-		largestInput = max(largestInput, l.batchBytes(name)+task.MaxDeadLetterHeaders)
-	}
-	for _, g := range groups {
-		partitions := l.topics[g.Name()].Partitions()
-		for _, source := range g.Sources {
-			if n := l.topics[source].Partitions(); n != partitions {
-				return nil, fmt.Errorf("the job merges topic %q, which has %d partitions, with %q, which has %d: they need the same number", g.Name(), partitions, source, n)
-			}
-		}
-		gl := l.groups[g.Name()]
-		for i, state := range g.States {
-			specs = append(specs, topicSpec{gl.logs[i], partitions, changelog.StateSettings(state.TTL)})
-		}
-		specs = append(specs, topicSpec{gl.positionTopic(), partitions, changelog.PositionSettings()})
-	}
-	if c.OnError != onErrorStop {
-		l.deadLetters = c.AppID + "-dlq"
-		specs = append(specs, topicSpec{l.deadLetters, -1, map[string]string{
-			"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1", "max.message.bytes": strconv.Itoa(largestInput),
-		}})
-	}
-	return specs, nil
-}
-
-func (l *layout) ensure(ctx context.Context, cl *kgo.Client, replicas int16, specs []topicSpec) error {
-	var names []string
-	for _, spec := range specs {
-		if err := topology.CheckTopicName(spec.name); err != nil {
-			return fmt.Errorf("%w; shorten WEIR_APP_ID", err)
-		}
-		names = append(names, spec.name)
-	}
-	missing, err := l.describeOnce(ctx, cl, names)
-	if err != nil || len(missing) == 0 {
-		return err
-	}
-	for _, spec := range specs {
-		if slices.Contains(missing, spec.name) {
-			if err := cluster.Create(ctx, cl, spec.name, spec.partitions, replicas, spec.settings); err != nil {
-				return err
-			}
-		}
-	}
-	if missing, err = l.describe(ctx, cl, names); len(missing) > 0 {
-		return cluster.Errorf("topics %q were created, but have not appeared yet", missing)
-	}
-	return err
-}
-
-func (l *layout) check(ctx context.Context, cl *kgo.Client, groups []*topology.Group) error {
-	for _, g := range groups {
-		partitions := l.topics[g.Name()].Partitions()
-		if name := l.groups[g.Name()].positionTopic(); changelog.Kept(l.settings[name]) != changelog.Forever {
-			return retentionTooShort(name, l.settings[name])
-		}
-		for _, name := range l.groups[g.Name()].logs {
-			if err := changelog.Check(name, l.settings[name]); err != nil {
-				return err
-			}
-			switch n := l.topics[name].Partitions(); {
-			case n < partitions && len(g.States) == 0:
-				// With no state, it does not matter that keys have moved.
-				return cmp.Or(cluster.Grow(ctx, cl, name, partitions), cluster.Errorf("topic %q was given more partitions, to match %q", name, g.Name()))
-			case n != partitions:
-				return partitionsChanged(g.Name(), partitions, n, fmt.Sprintf("topic %q", name))
-			}
-		}
-	}
-	if s := l.settings[l.deadLetters]; l.deadLetters != "" {
-		if strings.Contains(s.Text("cleanup.policy"), "compact") {
-			return fmt.Errorf("topic %q has cleanup.policy=%s, which would lose dead letters: set it to delete", l.deadLetters, s.Text("cleanup.policy"))
-		}
-		if s.Limit("retention.ms") != math.MaxInt64 && !s.SetOnTopic("retention.ms") {
-			return fmt.Errorf("topic %q has the broker's default retention.ms, which would lose dead letters: set it on the topic, to -1 or to what you can accept", l.deadLetters)
-		}
-	}
-	return nil
-}
-
-func partitionsChanged(source string, now, before int32, where string) error {
-	return fmt.Errorf("topic %q has %d partitions, but %s has state for %d, so keys would be parted from their state: stop every instance, and run the command rescale",
-		source, now, where, before)
-}
-
-func (l *layout) batchBytes(name string) int {
-	s := l.settings[name]
+func batchBytes(s cluster.Settings) int {
 	return int(min(s.Limit("max.message.bytes"), s.Limit("segment.bytes"), maxBatchBytes))
+}
+
+func (l *layout) taskConfig(g *groupLayout, partition int32) task.Config {
+	config := task.Config{Group: g.Group, Partition: partition, Partitions: g.tasks, Logs: l.destinations(g.logs...), Sinks: l.destinations(g.Sinks...)}
+	if l.deadLetters != "" {
+		config.DeadLetters = &l.destinations(l.deadLetters)[0]
+	}
+	return config
 }
 
 // destinations describes topics as a task needs them in order to write there.
@@ -227,7 +155,8 @@ func (l *layout) destinations(names ...string) []task.Topic {
 		s := l.settings[name]
 		topics[i] = task.Topic{
 			Name:          name,
-			MaxBatchBytes: l.batchBytes(name),
+			Partitions:    l.topics[name].Partitions(),
+			MaxBatchBytes: batchBytes(s),
 			Compacted:     strings.Contains(s.Text("cleanup.policy"), "compact"),
 			MaxAhead:      s.Limit("message.timestamp.after.max.ms"),
 			MaxBehind:     s.Limit("message.timestamp.before.max.ms"),

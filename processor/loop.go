@@ -40,7 +40,8 @@ type loop struct {
 	busy    [saving + 1]int // workers, by activity
 	pause   atomic.Bool
 
-	ends ends
+	ends    ends
+	trimmer trimmer
 	// tidy is set while retentions are yet to be lowered to the job's TTLs.
 	tidy bool
 
@@ -59,9 +60,8 @@ type loop struct {
 
 // A report ends a worker's activity.
 type report struct {
-	worker   *worker
-	consumed int
-	err      error
+	worker *worker
+	err    error
 }
 
 func newLoop(s *service, l *layout, in *input, p *producer) *loop {
@@ -143,10 +143,11 @@ func (l *loop) advance(ctx context.Context) time.Duration {
 	l.askForMoves(now)
 	l.removeUnused(now)
 	l.scheduleSnapshots(now)
+	l.trim(now)
 
 	working := 0
 	for _, w := range l.workers {
-		if w.activity == processing || w.activity == idle && (len(w.queue) > 0 || w.task.Open()) {
+		if w.activity == processing || w.activity == idle && (w.hasRecords() || w.task.Open()) {
 			working++
 		}
 	}
@@ -180,26 +181,25 @@ func (l *loop) advance(ctx context.Context) time.Duration {
 		if w.activity != idle {
 			continue
 		}
-		if !w.started && w.caughtUp() {
+		if l.tellEnds(w) && !w.started && w.caughtUp() {
 			l.startFetching(w)
 		}
-		l.tellEnds(w)
 		// Timers too wait for the broadcasts to catch up.
-		ticks := w.started && !now.Before(w.due)
-		switch behind := l.feedBehind(w); {
+		ticks, free := w.started && !now.Before(w.due), !l.pause.Load() && l.busy[processing] < atOnce
+		switch behind, page := l.feedBehind(w), w.nextPage(); {
 		case blocked(w):
 			if !w.task.Open() && !w.committing {
 				l.saveWorker(w, share.cache)
 			}
 		case behind != nil:
-			l.start(w, fetching, func() (int, error) { return 0, behind.fetch(w.ctx) })
-		case (len(w.queue) > 0 || ticks) && !l.pause.Load() && l.busy[processing] < atOnce:
-			var next *chunk
-			if len(w.queue) > 0 {
-				next = new(w.queue[0])
-			}
-			w.dequeues, open = next != nil, true
-			l.start(w, processing, func() (int, error) { return w.process(next, budget) })
+			l.start(w, fetching, func() error { return behind.fetch(w.ctx) })
+		case page != nil && free:
+			open = true
+			clear(w.waiting)
+			l.start(w, processing, func() error { return w.apply(page, budget) })
+		case free && (w.offer() || ticks):
+			open = true
+			l.start(w, processing, func() error { return w.process(budget) })
 		case w.started && !ticks && w.due.Before(wake):
 			wake = w.due
 		}
@@ -212,13 +212,13 @@ func (l *loop) advance(ctx context.Context) time.Duration {
 	return wake.Sub(now)
 }
 
-func (l *loop) start(w *worker, a activity, do func() (consumed int, err error)) {
+func (l *loop) start(w *worker, a activity, do func() error) {
 	w.activity = a
 	l.busy[a]++
 	go func() {
 		r := report{worker: w, err: errors.New("the job's code ended its goroutine")}
 		defer func() { l.reports <- r }()
-		r.consumed, r.err = do()
+		r.err = do()
 	}()
 }
 
@@ -234,10 +234,8 @@ func (l *loop) finish(ctx context.Context, r report) error {
 		w.startUpload()
 	case was == fetching && w.leaving:
 		return nil
-	case was == fetching:
-		w.enqueuePages()
-	case was == processing && w.dequeues:
-		w.dequeue(r.consumed)
+	case was == processing:
+		w.dequeue()
 	}
 	w.cached = w.store.Size()
 	return w.explain(r.err)

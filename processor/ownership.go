@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/weir/weir/internal/assign"
 	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/task"
@@ -56,14 +58,21 @@ func (l *loop) place(ctx context.Context) error {
 		}
 		ctx, cancel := context.WithCancel(ctx)
 		w := &worker{replica: l.replicas.use(id), group: l.layout.groups[id.Source], ctx: ctx, cancel: cancel, openedAt: l.placedAt}
+		w.queues, w.waiting = make([]queue, len(w.group.Sources)), make([][]*kgo.Record, len(w.group.Sources))
 		l.workers[id], opened = w, append(opened, id)
 		wait := w.interrupt()
-		l.start(w, restoring, func() (int, error) {
+		l.start(w, restoring, func() error {
 			wait()
-			return 0, l.restoreTask(ctx, w)
+			return l.restoreTask(ctx, w)
 		})
 	}
 	l.setStandbys(standbys)
+	for _, r := range l.replicas.all() {
+		if r.unused {
+			r.then(func(context.Context) { r.close() })
+		}
+	}
+	l.warmedUp = l.warmedUp || len(verdict.Awaited) == 0
 	if len(opened) > 0 {
 		l.background(func(ctx context.Context) { l.abortAbandoned(ctx, opened) })
 	}
@@ -199,13 +208,13 @@ func (l *loop) drop() {
 		(<-l.reports).worker.startUpload()
 	}
 	for _, w := range l.workers {
-		w.unusedSince = time.Now()
+		w.unused = true
 		if useless(w.failure) {
 			w.then(func(context.Context) { w.closeAfter(w.failure) })
 		}
 	}
 	for _, s := range *l.standbys.Load() {
-		s.unusedSince = time.Now()
+		s.unused = true
 	}
 	replicas := l.replicas.all()
 	for _, r := range replicas {

@@ -1,6 +1,7 @@
 package processor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -25,6 +26,9 @@ func (s *service) checkJob(ctx context.Context, l *layout) error {
 		if err == nil {
 			_, err = position.TakeOver(g, s.DropStates, 0)
 		}
+		if err == nil {
+			_, err = s.releaseOutlets(ctx, l, g, &position)
+		}
 		if err != nil {
 			return fmt.Errorf("source %q: %w", g.Name(), err)
 		}
@@ -34,7 +38,7 @@ func (s *service) checkJob(ctx context.Context, l *layout) error {
 	offsets, _ := kadm.NewClient(s.admin).FetchOffsets(ctx, s.AppID) // a new application has no group
 	for source, partitions := range offsets {
 		if l.groups[source] == nil && strings.HasPrefix(partitions[0].Metadata, offsetMarkPrefix) {
-			if err := s.checkLostSource(ctx, source); err != nil {
+			if err := s.checkLostSource(ctx, l, source); err != nil {
 				return err
 			}
 		}
@@ -44,7 +48,7 @@ func (s *service) checkJob(ctx context.Context, l *layout) error {
 
 // checkLostSource fails for a state of source that has not been dropped. With no
 // task to record that it was, deleting its changelog counts too.
-func (s *service) checkLostSource(ctx context.Context, source string) error {
+func (s *service) checkLostSource(ctx context.Context, l *layout, source string) error {
 	name := changelog.PositionTopic(s.AppID, source)
 	topics, err := cluster.Describe(ctx, s.admin, name)
 	if len(topics) == 0 {
@@ -57,6 +61,9 @@ func (s *service) checkLostSource(ctx context.Context, source string) error {
 				err = task.MissingStateError(state)
 			}
 		}
+	}
+	for _, topic := range position.Outlets {
+		err = cmp.Or(err, s.checkDrained(ctx, l, topic))
 	}
 	if err != nil {
 		return fmt.Errorf("source %q, which the job no longer has: %w", source, err)

@@ -26,16 +26,16 @@ import (
 // Run leaves the garbage collector's settings alone. Give MemoryLimit only the
 // part of the process's memory that the job may use.
 func Run(ctx context.Context, job *topology.Topology, config Config) error {
-	groups, err := prepare(job, &config)
-	if err != nil {
+	if err := prepare(job, &config); err != nil {
 		return err
 	}
-	return serve(ctx, groups, &config)
+	return serve(ctx, job, &config)
 }
 
-func prepare(job *topology.Topology, config *Config) ([]*topology.Group, error) {
-	groups, err := job.Groups()
-	err = errors.Join(config.complete(job.Name()), err)
+func prepare(job *topology.Topology, config *Config) error {
+	err := config.complete(job.Name())
+	groups, mistakes := job.Groups(config.AppID)
+	err = errors.Join(err, mistakes)
 	for _, g := range groups {
 		for _, state := range g.States {
 			if slices.Contains(config.DropStates, state.Name) {
@@ -43,7 +43,7 @@ func prepare(job *topology.Topology, config *Config) ([]*topology.Group, error) 
 			}
 		}
 	}
-	return groups, err
+	return err
 }
 
 // Main runs the job with its settings from the environment, until SIGTERM or
@@ -68,10 +68,9 @@ func runMain(load func() (*topology.Topology, error)) int {
 	}
 
 	config, unreadable := ConfigFromEnv()
-	var groups []*topology.Group
 	job, err := load()
 	if err == nil {
-		groups, err = prepare(job, &config)
+		err = prepare(job, &config)
 	} else {
 		err = errors.Join(config.complete(""), err)
 	}
@@ -91,9 +90,9 @@ func runMain(load func() (*topology.Topology, error)) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills
 	if command != nil {
-		return exitCode(command(ctx, &config, groups, os.Stdout))
+		return exitCode(command(ctx, &config, job, os.Stdout))
 	}
-	if err := serve(ctx, groups, &config); err != nil {
+	if err := serve(ctx, job, &config); err != nil {
 		config.Logger.Error("stopped", "cause", err)
 		return 1
 	}

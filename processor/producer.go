@@ -62,19 +62,14 @@ func newProducer(ctx context.Context, s *service, l *layout) (*producer, error) 
 		kgo.ConcurrentTransactionsBackoff(2*time.Millisecond),
 		kgo.StopProducerOnDataLossDetected(),
 		kgo.ProducerBatchCompression(compressions[s.Compression]),
-		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return int32(l.batchBytes(topic)) }),
+		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return int32(batchBytes(l.settings[topic])) }),
 		kgo.ProducerLinger(5*time.Millisecond),
 		kgo.MaxBufferedRecords(2*maxSlabs*len(slab{}.records)),
 		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(func(topic string) func(*kgo.Record, int) int {
 			if pinned[topic] {
 				return func(r *kgo.Record, _ int) int { return int(r.Partition) }
 			}
-			return func(r *kgo.Record, n int) int {
-				if r.Key == nil {
-					return int(r.Partition) % n // a task's records stay in order
-				}
-				return task.PartitionOf(r, n)
-			}
+			return spread
 		})),
 	)...)
 	if err != nil {
@@ -87,6 +82,15 @@ func newProducer(ctx context.Context, s *service, l *layout) (*producer, error) 
 		return nil, cluster.Errorf("starting the transactional producer: %w", err)
 	}
 	return &producer{session: session, layout: l, admin: s.admin, instance: s.dir.instance, free: make(chan *slab, maxSlabs)}, nil
+}
+
+// spread returns the partition of a record that is not for a log. One with no key goes by
+// its task's number, so that a task's records stay in order.
+func spread(r *kgo.Record, partitions int) int {
+	if r.Key == nil {
+		return int(r.Partition) % partitions
+	}
+	return task.PartitionOf(r, partitions)
 }
 
 // commit writes the epochs and their offsets in one transaction. An error says

@@ -11,12 +11,15 @@ import (
 
 // This file holds how records get from the input to the tasks' queues.
 
-func (w *worker) partitions() map[string][]int32 {
-	partitions := map[string][]int32{}
-	for _, source := range w.group.Sources {
-		partitions[source] = []int32{w.id.Partition}
-	}
-	return partitions
+// A queue is the fetched records of one of a task's sources.
+type queue struct {
+	chunks []chunk
+	bytes  int
+	paused bool // its partition is not being fetched
+}
+
+func (w *worker) partition(source int) map[string][]int32 {
+	return map[string][]int32{w.group.Sources[source]: {w.id.Partition}}
 }
 
 func (l *loop) startFetching(w *worker) {
@@ -30,8 +33,10 @@ func (l *loop) startFetching(w *worker) {
 
 // stopFetching must follow input.interrupt.
 func (l *loop) stopFetching(w *worker) {
-	l.input.client.RemoveConsumePartitions(w.partitions())
-	l.input.client.ResumeFetchPartitions(w.partitions())
+	for source := range w.queues {
+		l.input.client.RemoveConsumePartitions(w.partition(source))
+		l.input.client.ResumeFetchPartitions(w.partition(source))
+	}
 }
 
 func (l *loop) enqueue(fetches kgo.Fetches) error {
@@ -44,38 +49,78 @@ func (l *loop) enqueue(fetches kgo.Fetches) error {
 		}
 		group := l.layout.groups[p.Topic]
 		w := l.workers[assign.Task{Source: group.Name(), Partition: p.Partition}]
-		c := newChunk(slices.Index(group.Sources, p.Topic), p.Records)
-		w.queue, w.queued = append(w.queue, c), w.queued+c.bytes
+		q, c := &w.queues[slices.Index(group.Sources, p.Topic)], newChunk(p.Records)
+		q.chunks, q.bytes = append(q.chunks, c), q.bytes+c.bytes
 	})
 	return nil
 }
 
-// feed polls for more while the queues have room. A task that has fallen behind
-// stops being fetched, or it would fill the queues and hold the others to its pace.
-func (l *loop) feed(now time.Time) {
-	const waiting, behind = 200 * time.Millisecond, time.Second
-	var moving, stalled int
-	for _, w := range l.workers {
-		switch {
-		case !w.paused && len(w.queue) > 0 && now.Sub(w.queue[0].arrived) > behind:
-			l.input.client.PauseFetchPartitions(w.partitions())
-			w.paused = true
-		case w.paused && len(w.queue) == 0:
-			l.input.client.ResumeFetchPartitions(w.partitions())
-			w.paused = false
-		}
-		for i := range w.queue {
-			if c := &w.queue[i]; !c.detached && now.Sub(c.arrived) > waiting && (i > 0 || w.activity != processing) {
-				c.detach()
-			}
-		}
-		if w.paused {
-			stalled += w.queued
-		} else {
-			moving += w.queued
+func (w *worker) hasRecords() bool {
+	return slices.ContainsFunc(w.queues, func(q queue) bool { return len(q.chunks) > 0 })
+}
+
+// offer puts the head of each queue in w.waiting, and reports whether the task would take any.
+func (w *worker) offer() bool {
+	for i, q := range w.queues {
+		if w.waiting[i] = nil; len(q.chunks) > 0 {
+			w.waiting[i] = q.chunks[0].records
 		}
 	}
-	if moving < l.budget.queue && stalled < 4*l.budget.queue {
+	ready := w.task.Ready(w.waiting)
+	w.starving = !ready && w.hasRecords()
+	return ready
+}
+
+// dequeue drops what the task has taken of an offer.
+func (w *worker) dequeue() {
+	for i, rest := range w.waiting {
+		switch q := &w.queues[i]; {
+		case len(rest) > 0:
+			q.chunks[0].records = rest
+		case rest != nil:
+			q.bytes -= q.chunks[0].bytes
+			q.chunks = slices.Delete(q.chunks, 0, 1)
+		}
+		w.waiting[i] = nil
+	}
+}
+
+// feed polls for more while the queues have room. A partition that has fallen behind stops
+// being fetched, or it would fill the queues and hold the others to its pace. So does one
+// whose records take room while a task waits for another's.
+func (l *loop) feed(now time.Time) {
+	const waiting, behind = 200 * time.Millisecond, time.Second
+	total, starving := 0, false
+	for _, w := range l.workers {
+		starving = starving || w.starving
+		for _, q := range w.queues {
+			total += q.bytes
+		}
+	}
+	crowded := starving && total >= l.budget.queue
+	var moving int
+	for _, w := range l.workers {
+		for source := range w.queues {
+			q := &w.queues[source]
+			switch {
+			case !q.paused && len(q.chunks) > 0 && (crowded || now.Sub(q.chunks[0].arrived) > behind):
+				l.input.client.PauseFetchPartitions(w.partition(source))
+				q.paused = true
+			case q.paused && len(q.chunks) == 0:
+				l.input.client.ResumeFetchPartitions(w.partition(source))
+				q.paused = false
+			}
+			for i := range q.chunks {
+				if c := &q.chunks[i]; !c.detached && now.Sub(c.arrived) > waiting && (i > 0 || w.activity != processing) {
+					c.detach()
+				}
+			}
+			if !q.paused {
+				moving += q.bytes
+			}
+		}
+	}
+	if moving < l.budget.queue && (total-moving < 4*l.budget.queue || starving) {
 		l.input.poll()
 	}
 }

@@ -46,8 +46,8 @@ type replica struct {
 
 	// These belong to the loop.
 	last *job
-	// unusedSince is zero while the instance runs the task or follows it.
-	unusedSince time.Time
+	// unused is set while it has files, but the instance neither runs the task nor follows it.
+	unused bool
 }
 
 func (r *replica) String() string { return fmt.Sprintf("%s/%d", r.id.Source, r.id.Partition) }
@@ -81,18 +81,21 @@ func (r *replica) then(do func(context.Context)) {
 }
 
 // open opens what is in the replica's folder, and binds the job to it.
-func (r *replica) open(l *layout) error {
+func (r *replica) open(l *layout) (err error) {
 	s := r.service
 	if err := s.dir.claim(r.dir); err != nil {
 		return err
 	}
-	backend, err := s.engine.open(r.dir)
-	if err != nil {
-		return err
+	if r.backend == nil {
+		backend, err := s.engine.open(r.dir)
+		if err != nil {
+			return err
+		}
+		r.backend = backend
 	}
-	r.backend, r.group = backend, l.groups[r.id.Source]
+	r.group = l.groups[r.id.Source]
 	r.restartTail()
-	if r.store, err = stores.Open(backend); err != nil {
+	if r.store, err = stores.Open(r.backend); err != nil {
 		return err
 	}
 	r.mark = mark{Version: markVersion, Logs: map[string]logMark{}, Swept: map[string]int64{}, CurrentAt: time.Now()}
@@ -101,43 +104,50 @@ func (r *replica) open(l *layout) error {
 		return fmt.Errorf("%w: it is not in format version %d", stores.ErrDamaged, markVersion)
 	}
 	r.reached.Store(r.mark.reached(r.group))
+	r.noteReached()
 	r.snapshots = s.snapshotFolder(l, r.id)
 
-	config := task.Config{
-		Group: r.group.Group, Partition: r.id.Partition,
-		Logs: l.destinations(r.group.logs...), Sinks: l.destinations(r.group.Sinks...),
-	}
-	if l.deadLetters != "" {
-		config.DeadLetters = &l.destinations(l.deadLetters)[0]
-	}
-	r.task, err = task.New(config, r.store)
+	r.task, err = task.New(l.taskConfig(r.group, r.id.Partition), r.store)
 	return err
 }
 
-// close forgets what is not on disk.
-func (r *replica) close() {
+// release closes the task and its cache, and leaves the backend open.
+func (r *replica) release() {
 	if r.task != nil {
 		if err := r.task.Close(); err != nil {
 			r.service.Logger.Error("a close hook failed", "task", r.String(), "cause", err)
 		}
 	}
-	if r.backend != nil {
-		r.backend.Close()
-	}
-	r.backend, r.store, r.task = nil, nil, nil
+	r.store, r.task = nil, nil
 	r.warm.Store(false)
-	r.reached.Store(r.service.dir.reached(r.dir))
 	r.target.Store(0)
 }
 
-// retire is a job that saves the replica and closes it, so that it is warm should
-// it be needed again.
-func (r *replica) retire(context.Context) {
-	var err error
-	if r.task != nil && !r.task.Open() && r.service.StateBackend == backendRocksDB {
-		err = r.save()
+// close forgets what is not on disk.
+func (r *replica) close() {
+	if r.release(); r.backend != nil {
+		r.backend.Close()
+		r.backend = nil
 	}
-	r.closeAfter(err)
+	r.reached.Store(r.service.dir.reached(r.dir))
+}
+
+// retire is a job that saves the replica and releases it, so that it is warm should it be
+// needed again.
+func (r *replica) retire(context.Context) {
+	if r.task != nil && !r.task.Open() {
+		if err := r.save(); err != nil {
+			r.closeAfter(err)
+		}
+	}
+	r.release()
+}
+
+// noteReached records how far the copy has got, if it outlasts the process.
+func (r *replica) noteReached() {
+	if r.service.StateBackend == backendRocksDB {
+		r.service.dir.noteReached(r.dir, r.reached.Load())
+	}
 }
 
 // closeAfter closes the replica, and removes it if failure, which may be nil, says

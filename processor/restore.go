@@ -63,6 +63,10 @@ func (r *restore) attempt(ctx context.Context) error {
 	if err := r.resumeBroadcasts(); err != nil {
 		return err
 	}
+	released, err := r.service.releaseOutlets(ctx, r.layout, group.Group, &r.position)
+	if err != nil {
+		return err
+	}
 	for i, d := range group.States {
 		if err := r.service.raiseRetention(ctx, group.logs[i], d.TTL, r.committed.States[d.Name]); err != nil {
 			return err
@@ -78,7 +82,7 @@ func (r *restore) attempt(ctx context.Context) error {
 			}
 		}
 	}
-	if err := r.task.Resume(r.position, r.changed, time.Now().UnixMilli()); err != nil {
+	if err := r.task.Resume(r.position, r.changed || released, time.Now().UnixMilli()); err != nil {
 		return err
 	}
 	if r.tail == 0 {
@@ -90,7 +94,7 @@ func (r *restore) attempt(ctx context.Context) error {
 // prepare opens the replica if need be, replaces it with a snapshot if that is the
 // quicker way, and reads the bounds of the partitions.
 func (c *catchUp) prepare(ctx context.Context, partitions []cluster.Partition) (err error) {
-	if c.backend == nil {
+	if c.task == nil {
 		if err := c.open(c.layout); err != nil {
 			c.close()
 			return err

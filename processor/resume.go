@@ -5,49 +5,62 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/internal/task"
+	"github.com/weir/weir/topology"
 )
 
 // This file holds the part of a restore that checks the inputs against the position.
 
 // resumeSources decides where each source is read from.
 func (r *restore) resumeSources(ctx context.Context) error {
-	var topics []cluster.Topic
-	for _, name := range r.group.Sources {
-		topics = append(topics, r.layout.topics[name])
+	for i, name := range r.group.Sources {
+		topic, at := r.layout.topics[name], r.position.Sources[name]
+		had := at.Partitions
+		if err := resumeSource(ctx, r.service.admin, r.service.AppID, r.group.Group, i, topic, r.id.Partition, r.bounds.of[r.own(name)], at); err != nil {
+			return err
+		}
+		if had != 0 && had != topic.Partitions() && len(r.position.States) > 0 {
+			return partitionsChanged(name, topic.Partitions(), had, "the task")
+		}
 	}
-	offsets, err := cluster.StableOffsets(ctx, r.service.admin, r.service.AppID, r.id.Partition, topics...)
+	return nil
+}
+
+// resumeSource checks a task's position in one of its sources, or else fills it in.
+func resumeSource(ctx context.Context, cl *kgo.Client, app string, g *topology.Group, source int, topic cluster.Topic, partition int32, bounds cluster.Bounds, at *task.SourcePosition) error {
+	offsets, err := cluster.StableOffsets(ctx, cl, app, partition, topic)
 	if err != nil {
 		return err
 	}
-	for _, topic := range topics {
-		bounds := r.bounds.of[r.own(topic.Name)]
-		at := r.position.Sources[topic.Name]
-		recorded := at.TopicID != ""
-		group, inGroup := offsets[topic.Name]
-		switch {
-		case recorded && at.TopicID != topic.ID.String():
-			return fmt.Errorf("the input topic %q was deleted and created again, so the task's offset and state no longer belong to it: "+
-				"to keep the state, run the command seek --topic %[1]s --to start, or else %s", topic.Name, startAfresh)
-		case recorded && at.Partitions != topic.Partitions() && len(r.position.States) > 0:
-			return partitionsChanged(topic.Name, topic.Partitions(), at.Partitions, "the task")
-		case recorded && inGroup && group.Offset != at.Offset:
-			return fmt.Errorf("the group's offset in topic %q was moved to %d, but the task's state is as of offset %d: "+
-				"run the command seek, with --to position to undo that or --to group to accept it", topic.Name, group.Offset, at.Offset)
-		case recorded:
-		case strings.HasPrefix(group.Metadata, offsetMarkPrefix):
-			return fmt.Errorf("the group has processed topic %q up to offset %d, but topic %q has no position for it. "+
-				"Either that topic was lost, or the job now merges its sources differently: undo the change, or %s", topic.Name, group.Offset, r.group.positionTopic(), startAfresh)
-		case inGroup:
-			at.Offset = group.Offset
-		default:
-			at.Offset = bounds.Start
-		}
-		if err := checkOffset(r.own(topic.Name), at.Offset, bounds); err != nil {
-			return fmt.Errorf("%w: %s", err, seekAdvice(at.Offset, bounds))
-		}
-		at.TopicID, at.Partitions = topic.ID.String(), topic.Partitions()
+	group, inGroup := offsets[topic.Name]
+	recorded, internal := at.TopicID != "", g.Inputs[source].Feeder != nil
+	switch {
+	case recorded && internal && (at.TopicID != topic.ID.String() || at.Offset < bounds.Start || at.Offset > bounds.End):
+		return fmt.Errorf("the internal topic %q was deleted or truncated, and with it records that were on their way: "+
+			"to go on without them, run the command seek --topic %[1]s --to start, or else %s", topic.Name, startAfresh)
+	case recorded && at.TopicID != topic.ID.String():
+		return fmt.Errorf("the input topic %q was deleted and created again, so the task's offset and state no longer belong to it: "+
+			"to keep the state, run the command seek --topic %[1]s --to start, or else %s", topic.Name, startAfresh)
+	case recorded && inGroup && group.Offset != at.Offset:
+		return fmt.Errorf("the group's offset in topic %q was moved to %d, but the task's state is as of offset %d: "+
+			"run the command seek, with --to position to undo that or --to group to accept it", topic.Name, group.Offset, at.Offset)
+	case recorded:
+	case strings.HasPrefix(group.Metadata, offsetMarkPrefix):
+		return fmt.Errorf("the group has processed topic %q up to offset %d, but topic %q has no position for it. "+
+			"Either that topic was lost, or the job now merges its sources differently: undo the change, or %s", topic.Name, group.Offset, changelog.PositionTopic(app, g.Name()), startAfresh)
+	case inGroup:
+		at.Offset = group.Offset
+	default:
+		at.Offset = bounds.Start
 	}
+	if err := checkOffset(cluster.Partition{Topic: topic.Name, Number: partition}, at.Offset, bounds); err != nil {
+		return fmt.Errorf("%w: %s", err, seekAdvice(at.Offset, bounds))
+	}
+	at.TopicID, at.Partitions = topic.ID.String(), topic.Partitions()
 	return nil
 }
 

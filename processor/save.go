@@ -106,9 +106,7 @@ func (r *replica) saveAndShrink(share, keep int) error {
 		if err != nil {
 			return fmt.Errorf("saving state: %w; nothing is lost, since the changelog has it: make room in WEIR_STATE_DIR, or replace the disk", err)
 		}
-		if s.StateBackend == backendRocksDB {
-			s.dir.noteReached(r.dir, r.reached.Load())
-		}
+		r.noteReached()
 		r.expire()
 	}
 	r.restartTail()

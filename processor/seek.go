@@ -16,6 +16,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/task"
 	"github.com/weir/weir/topology"
@@ -35,10 +36,10 @@ are: records that are read again count again, and those that are skipped never d
   an offset    such as 1200
   a time       such as 2027-01-02T15:04:05Z: the first record stamped then or later`,
 	define: func(flags *flag.FlagSet) commandFunc {
-		s := new(seek)
+		s := &seek{partition: -1}
 		flags.StringVar(&s.to, "to", "", "where to move to")
 		flags.StringVar(&s.topic, "topic", "", "move only this input `topic`")
-		flags.IntVar(&s.partition, "partition", -1, "move only this `partition`")
+		countFlag(flags, &s.partition, "partition", "move only this `partition`")
 		flags.BoolVar(&s.yes, "yes", false, "make the moves, rather than only show them")
 		flags.BoolVar(&s.json, "json", false, "show the moves as JSON")
 		return s.run
@@ -66,10 +67,7 @@ type move struct {
 	To        int64  `json:"to"`
 }
 
-func (s *seek) parse(groups []*topology.Group) error {
-	if s.topic != "" && !slices.ContainsFunc(groups, func(g *topology.Group) bool { return slices.Contains(g.Sources, s.topic) }) {
-		return usageErrorf("--topic: the job has no input %q", s.topic)
-	}
+func (s *seek) parse() error {
 	s.to = strings.ToLower(strings.TrimSpace(s.to))
 	if slices.Contains([]string{"start", "end", "available", "position", "group"}, s.to) {
 		return nil
@@ -84,15 +82,22 @@ func (s *seek) parse(groups []*topology.Group) error {
 	return usageErrorf("--to: %q is not start, end, available, position, group, an offset, or a time with its zone, such as 2027-01-02T15:04:05Z", s.to)
 }
 
-func (s *seek) run(ctx context.Context, c *Config, groups []*topology.Group, out io.Writer) error {
-	if err := s.parse(groups); err != nil {
+func (s *seek) run(ctx context.Context, c *Config, job *topology.Topology, out io.Writer) error {
+	if err := s.parse(); err != nil {
 		return err
 	}
-	app, err := openStopped(ctx, c, groups, s.yes)
+	app, err := openStopped(ctx, c, job, s.yes)
 	if err != nil {
 		return err
 	}
 	defer app.close()
+	groups, err := splitJob(ctx, app.client, c.AppID, job)
+	if err != nil {
+		return err
+	}
+	if s.topic != "" && !slices.ContainsFunc(groups, func(g *topology.Group) bool { return slices.Contains(g.Sources, s.topic) }) {
+		return usageErrorf("--topic: the job has no input %q", s.topic)
+	}
 	for _, g := range groups {
 		if err := s.plan(ctx, app, g); err != nil {
 			return err
@@ -111,49 +116,70 @@ func (s *seek) run(ctx context.Context, c *Config, groups []*topology.Group, out
 
 // plan adds the moves of one group's tasks, and their new positions.
 func (s *seek) plan(ctx context.Context, app *stoppedApp, g *topology.Group) error {
-	if s.topic != "" && !slices.Contains(g.Sources, s.topic) {
+	// An internal topic is moved only if it is named.
+	topics := inputsOf(g)
+	if s.topic != "" {
+		topics = slices.DeleteFunc(slices.Clone(g.Sources), func(name string) bool { return name != s.topic })
+	}
+	if len(topics) == 0 {
 		return nil
 	}
-	log, stored, err := app.positions(ctx, g)
+	log, stored, err := app.lastValues(ctx, changelog.PositionTopic(app.AppID, g.Name()))
 	if err != nil {
 		return err
 	}
-	if len(stored) == 0 {
-		return fmt.Errorf("application %q has never read topic %q: to start it elsewhere than at the earliest, give its group offsets with Kafka's own tools", app.AppID, g.Name())
-	}
-	for p, data := range stored {
-		if s.partition >= 0 && p != s.partition {
-			continue
-		}
-		position, err := task.ParsePosition(data)
+	var sources []cluster.Topic
+	for _, name := range topics {
+		topic, err := app.describe(ctx, name)
 		if err != nil {
 			return err
 		}
-		for _, name := range g.Sources {
-			if s.topic != "" && name != s.topic {
-				continue
-			}
-			topic, err := app.describe(ctx, name)
-			if err != nil {
-				return err
-			}
-			if data == nil {
-				return fmt.Errorf("topic %q has no position for partition %d: run the service first or, if that position was lost, %s", log.Name, p, startAfresh)
-			}
-			at := position.Source(name, time.Now().UnixMilli())
-			to, err := s.target(ctx, app, topic, int32(p), at)
-			if err != nil {
-				return fmt.Errorf("topic %q, partition %d: %w", name, p, err)
-			}
-			s.moves = append(s.moves, move{name, int32(p), at.Offset, to})
-			s.offsets.add(topic, int32(p), to, offsetMark(log.ID, ""))
-			at.Offset, at.TopicID, at.Partitions = to, topic.ID.String(), cmp.Or(at.Partitions, topic.Partitions())
+		switch n, tasks := topic.Partitions(), log.Partitions(); {
+		case n < tasks:
+			return fmt.Errorf("topic %q has %d partitions, but %d tasks read it: give it as many, or %s", name, n, tasks, startAfresh)
+		case n > tasks && tasks > 0 && !followsItsInput(g):
+			return partitionsChanged(name, n, tasks, fmt.Sprintf("topic %q", log.Name))
 		}
-		s.records = append(s.records, position.Record(log.Name, int32(p)))
+		sources = append(sources, topic)
 	}
+	// Some tasks, or all, may never have run.
+	tasks := sources[0].Partitions()
+	if spec := (topicSpec{changelog.PositionTopic(app.AppID, g.Name()), tasks, changelog.PositionSettings()}); s.yes && tasks > log.Partitions() {
+		if err = app.provide(ctx, spec); err == nil {
+			log, err = app.describe(ctx, spec.name)
+		}
+	}
+	stored = append(stored, make([][]byte, int(tasks)-len(stored))...)
+	for p := int32(0); err == nil && p < tasks; p++ {
+		if s.partition < 0 || int(p) == s.partition {
+			err = s.planTask(ctx, app, g, sources, log, p, stored[p])
+		}
+	}
+	return err
+}
+
+func (s *seek) planTask(ctx context.Context, app *stoppedApp, g *topology.Group, sources []cluster.Topic, log cluster.Topic, partition int32, stored []byte) error {
+	position, err := task.ParsePosition(stored)
+	if err != nil {
+		return err
+	}
+	position.Forwards = position.Forwards || stored == nil && g.Forwards
+	for _, topic := range sources {
+		at := position.Source(topic.Name)
+		to, err := s.target(ctx, app, topic, partition, at)
+		if err != nil {
+			return fmt.Errorf("topic %q, partition %d: %w", topic.Name, partition, err)
+		}
+		s.moves = append(s.moves, move{topic.Name, partition, at.Offset, to})
+		s.offsets.add(topic, partition, to, offsetMark(log.ID, ""))
+		at.Offset, at.TopicID, at.Partitions = to, topic.ID.String(), cmp.Or(at.Partitions, topic.Partitions())
+	}
+	s.records = append(s.records, position.Record(log.Name, partition))
 	return nil
 }
 
+// target returns where to move to. For a task that has yet to read the topic, it first
+// sets at to where that would start.
 func (s *seek) target(ctx context.Context, app *stoppedApp, topic cluster.Topic, number int32, at *task.SourcePosition) (int64, error) {
 	p := cluster.Partition{Topic: topic.Name, Number: number}
 	all, err := cluster.ReadBounds(ctx, app.client, []cluster.Partition{p})
@@ -161,6 +187,19 @@ func (s *seek) target(ctx context.Context, app *stoppedApp, topic cluster.Topic,
 		return 0, err
 	}
 	bounds, to := all[p], s.offset
+	offsets, err := cluster.StableOffsets(ctx, app.client, app.AppID, number, topic)
+	if err != nil {
+		return 0, err
+	}
+	group, inGroup := offsets[topic.Name]
+	if at.TopicID == "" {
+		if strings.HasPrefix(group.Metadata, offsetMarkPrefix) {
+			return 0, fmt.Errorf("it has been processed, but the task's position is lost: %s", startAfresh)
+		}
+		if at.TopicID, at.Offset = topic.ID.String(), bounds.Start; inGroup {
+			at.Offset = group.Offset
+		}
+	}
 	switch {
 	case (s.to == "available" || s.to == "position") && at.TopicID != topic.ID.String():
 		return 0, errors.New("the task's offset is not of this topic, which was deleted and created again: seek to start, end, an offset or a time")
@@ -170,12 +209,9 @@ func (s *seek) target(ctx context.Context, app *stoppedApp, topic cluster.Topic,
 		to = max(at.Offset, bounds.Start)
 	case s.to == "position":
 		to = at.Offset
+	case s.to == "group" && !inGroup:
+		return 0, errors.New("the group has no offset")
 	case s.to == "group":
-		offsets, err := cluster.StableOffsets(ctx, app.client, app.AppID, number, topic)
-		group, ok := offsets[topic.Name]
-		if !ok {
-			return 0, cmp.Or(err, errors.New("the group has no offset"))
-		}
 		to = group.Offset
 	case s.to == "end":
 		// Records of a transaction that is still open are yet to come.

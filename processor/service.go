@@ -23,7 +23,8 @@ import (
 // to a loop, and there is one way to recover: drop the loop and start another.
 type service struct {
 	*Config
-	groups     []*topology.Group
+	job        *topology.Topology
+	groups     []*topology.Group // fixed once it has joined the group
 	budget     budget
 	dir        *stateDir
 	engine     engine
@@ -40,6 +41,8 @@ type service struct {
 	// saves limits how many tasks save at once, since each needs memory to do so.
 	saves  chan struct{}
 	hasRun bool // some task has opened
+	// warmedUp is set once there has been an assignment in which no task waited to move here.
+	warmedUp bool
 }
 
 func clientOptions(c *Config, more ...kgo.Opt) []kgo.Opt {
@@ -55,8 +58,8 @@ func clientOptions(c *Config, more ...kgo.Opt) []kgo.Opt {
 // backoff starts low, because a new leader or coordinator is often ready at once.
 func backoff(tries int) time.Duration { return min(10*time.Millisecond<<min(tries, 8), 2*time.Second) }
 
-func serve(ctx context.Context, groups []*topology.Group, c *Config) (err error) {
-	s := &service{Config: c, groups: groups, budget: newBudget(c), metrics: newMetrics()}
+func serve(ctx context.Context, job *topology.Topology, c *Config) (err error) {
+	s := &service{Config: c, job: job, budget: newBudget(c), metrics: newMetrics()}
 	s.epochBytes, s.saves = s.budget.epoch, make(chan struct{}, s.budget.saves)
 	s.notReady.Store("starting")
 
@@ -161,7 +164,12 @@ func within[T any](ctx context.Context, step func(context.Context) (T, error)) (
 	return step(ctx)
 }
 
-func (s *service) attempt(ctx context.Context) error {
+func (s *service) attempt(ctx context.Context) (err error) {
+	if s.members == nil {
+		if s.groups, err = splitJob(ctx, s.admin, s.AppID, s.job); err != nil {
+			return err
+		}
+	}
 	layout, err := within(ctx, func(ctx context.Context) (*layout, error) { return newLayout(ctx, s.admin, s.Config, s.groups) })
 	if err != nil {
 		return err

@@ -8,19 +8,26 @@ import (
 )
 
 // shares divides the caches and the tail between the open replicas.
-//
-// Replicas with much to replay pool their shares and take turns. With a small share,
-// each would write many small files, which compaction would then write again and again.
 type shares struct {
 	cache    int
 	replicas atomic.Int64
-	pooling  atomic.Int64
-	turns    chan struct{}
+	// Standbys have a pool of their own, so that no task waits for one.
+	restores, standbys pool
+}
+
+// A pool is the replicas with much to replay, which put their shares together and take turns.
+// With a small share, each would write many small files, which compaction would then write
+// again and again.
+type pool struct {
+	members atomic.Int64
+	turns   chan struct{}
 }
 
 func newShares(b budget) *shares {
+	s := &shares{cache: b.cache}
 	// More take turns than can save at once, since a replay also waits for the broker.
-	return &shares{cache: b.cache, turns: make(chan struct{}, 4*b.saves)}
+	s.restores.turns, s.standbys.turns = make(chan struct{}, 4*b.saves), make(chan struct{}, b.saves)
+	return s
 }
 
 func (s *shares) each() share {
@@ -28,23 +35,23 @@ func (s *shares) each() share {
 	return share{s.cache / n, maxTail / n}
 }
 
-// pooled returns the share of a replica whose turn it is.
-func (s *shares) pooled() share {
-	each, n := s.each(), max(cap(s.turns), int(s.pooling.Load()))
-	return share{each.cache * n / cap(s.turns), each.tail * n / cap(s.turns)}
+// enlarge returns the share of a replica whose turn it is.
+func (p *pool) enlarge(each share) share {
+	n := max(cap(p.turns), int(p.members.Load()))
+	return share{each.cache * n / cap(p.turns), each.tail * n / cap(p.turns)}
 }
 
-// pool waits for a turn.
-func (s *shares) pool(ctx context.Context) (leave func(), err error) {
-	s.pooling.Add(1)
+// join waits for a turn.
+func (p *pool) join(ctx context.Context) (leave func(), err error) {
+	p.members.Add(1)
 	select {
-	case s.turns <- struct{}{}:
+	case p.turns <- struct{}{}:
 		return func() {
-			s.pooling.Add(-1)
-			<-s.turns
+			p.members.Add(-1)
+			<-p.turns
 		}, nil
 	case <-ctx.Done():
-		s.pooling.Add(-1)
+		p.members.Add(-1)
 		return nil, cluster.Errorf("waiting to restore: %w", ctx.Err())
 	}
 }

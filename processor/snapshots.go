@@ -53,7 +53,13 @@ func (c *catchUp) seed(ctx context.Context) (replaced bool, err error) {
 			if gain <= 0 || !c.empty && gain < m.Size()/offsetBytes {
 				break
 			}
-			dir, err = c.download(ctx, m, gain)
+			// A commit's marker follows its position.
+			position := c.own(c.group.positionTopic())
+			if behind := at.Behind || c.bounds.of[position].End > m.Sequence+1; behind && c.outlived(at.CurrentAt) {
+				err = errTooOld
+			} else {
+				dir, err = c.download(ctx, m, gain)
+			}
 		}
 		if err == nil {
 			err = cmp.Or(c.remove(), c.service.dir.install(dir, c.dir))
@@ -162,8 +168,9 @@ func (l *loop) checkpoint(r *replica, done chan<- error) func(context.Context) {
 			l.metrics.snapshotFailures.Inc()
 			l.Logger.Warn("could not take a snapshot; the state is safe in the changelog", "task", r.String(), "cause", err)
 		}
-		// The next snapshot would cut the clean-up short, so it waits for one round.
-		more := err == nil && l.tidySnapshots(ctx, r, folder)
+		// The next snapshot would cut the clean-up short, so it waits for one round. After a
+		// failure, that may be what makes room.
+		more := ctx.Err() == nil && l.tidySnapshots(ctx, r, folder)
 		done <- err
 		l.wake()
 		for more && cluster.Sleep(ctx, l.snapshotGrace()) {
@@ -192,12 +199,12 @@ func (l *loop) saveWorker(w *worker, cache int) {
 		done = make(chan error, 1)
 		s.wanted, s.uploaded, s.pendingAt, s.changedAt = false, done, s.oldest(), time.Time{}
 	}
-	l.start(w, saving, func() (int, error) {
+	l.start(w, saving, func() error {
 		err := w.saveAndShrink(cache, cache/2)
 		if err == nil && done != nil {
 			s.upload = l.checkpoint(w.replica, done)
 		}
-		return 0, err
+		return err
 	})
 }
 

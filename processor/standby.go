@@ -21,14 +21,15 @@ type standby struct {
 // followPeriod is how often the standbys learn where their logs end.
 const followPeriod = 250 * time.Millisecond
 
-// A standby is warm after a pass of up to warmBytes, since the next will be short too.
-// It is cold again from coldOffsets behind.
+// A standby is warm after a pass that was small or quick, since the next will be too. It is
+// cold again from coldOffsets behind.
 const (
+	warmTime    = 500 * time.Millisecond
 	warmBytes   = 8 << 20
 	coldOffsets = 1_000_000
 )
 
-func (l *loop) logsOf(r *replica) (partitions []cluster.Partition) {
+func (l *loop) logPartitions(r *replica) (partitions []cluster.Partition) {
 	for _, topic := range l.layout.groups[r.id.Source].logs {
 		partitions = append(partitions, r.own(topic))
 	}
@@ -51,10 +52,11 @@ func (l *loop) follow(ctx context.Context, s *standby) {
 
 func (l *loop) followUntilFailure(ctx context.Context, s *standby, passed func()) error {
 	c := catchUp{replica: s.replica, layout: l.layout, shares: l.shares, following: true}
-	if err := c.prepare(ctx, l.logsOf(s.replica)); err != nil {
+	if err := c.prepare(ctx, l.logPartitions(s.replica)); err != nil {
 		return err
 	}
 	for {
+		began := time.Now()
 		if c.bytes = 0; c.lag() > coldOffsets {
 			s.warm.Store(false)
 		}
@@ -64,7 +66,7 @@ func (l *loop) followUntilFailure(ctx context.Context, s *standby, passed func()
 		if err := c.readStates(ctx); err != nil {
 			return err
 		}
-		if passed(); c.bytes <= warmBytes && !s.warm.Swap(true) {
+		if passed(); (c.bytes <= warmBytes || time.Since(began) < warmTime) && !s.warm.Swap(true) {
 			l.wake()
 		}
 		if share := l.shares.each(); s.mustSave(share, time.Now()) {
@@ -105,7 +107,7 @@ func (l *loop) watchLogs(ctx context.Context) {
 		var partitions []cluster.Partition
 		standbys := *l.standbys.Load()
 		for _, s := range standbys {
-			partitions = append(partitions, l.logsOf(s.replica)...)
+			partitions = append(partitions, l.logPartitions(s.replica)...)
 		}
 		news, err := l.readBounds(ctx, partitions, true)
 		if err != nil {

@@ -107,7 +107,7 @@ func (l *loop) publish(now time.Time) {
 	case s.tasks[phaseRestoring] > 0:
 		l.notReady.Store(fmt.Sprintf("restoring %d of %d tasks; time left: %s", s.tasks[phaseRestoring], len(l.workers), estimate))
 	// A rolling deployment must not go on to stop the instance with the only warm copies.
-	case len(l.workers) == 0 && len(l.members.verdict.Awaited) > 0:
+	case !l.warmedUp:
 		l.notReady.Store(fmt.Sprintf("warming up %d tasks; time left: %s", len(l.members.verdict.Awaited), estimate))
 	case !l.members.active && now.Sub(l.heldAt) > l.SessionTimeout:
 		l.notReady.Store("joining the group")

@@ -38,7 +38,11 @@ type exclusiveBalancer struct {
 
 func (b exclusiveBalancer) ProtocolName() string { return b.protocol }
 
-func openStopped(ctx context.Context, c *Config, groups []*topology.Group, change bool) (_ *stoppedApp, err error) {
+func openStopped(ctx context.Context, c *Config, job *topology.Topology, change bool) (*stoppedApp, error) {
+	groups, err := job.Groups(c.AppID)
+	if err != nil {
+		return nil, err
+	}
 	a := &stoppedApp{Config: c}
 	if a.client, err = kgo.NewClient(clientOptions(c)...); err != nil {
 		return nil, fmt.Errorf("WEIR_BROKERS: %w", err)
@@ -49,7 +53,7 @@ func openStopped(ctx context.Context, c *Config, groups []*topology.Group, chang
 		err = a.live()
 	}
 	if err == nil && change {
-		err = a.lock(ctx, groups[0].Name())
+		err = a.lock(ctx, inputsOf(groups...)[0])
 	}
 	if err != nil {
 		a.close()
@@ -65,6 +69,10 @@ func (a *stoppedApp) live() error {
 func (a *stoppedApp) lock(ctx context.Context, topic string) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
 	defer cancel()
+	// A consumer does not join until its topic exists.
+	if _, err := a.describe(ctx, topic); err != nil {
+		return err
+	}
 	joining, joined := context.WithCancel(ctx)
 	defer joined()
 	a.session, err = kgo.NewGroupTransactSession(clientOptions(a.Config,
@@ -75,6 +83,7 @@ func (a *stoppedApp) lock(ctx context.Context, topic string) (err error) {
 		// No instance ID starts with a dot.
 		kgo.TransactionalID(a.transactionalID(".command")), kgo.TransactionTimeout(time.Minute),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(compressions[a.Compression]),
+		kgo.ProducerBatchMaxBytesFn(a.batchBytes), kgo.UnknownTopicRetries(20),
 	)...)
 	if err != nil {
 		return err
@@ -89,6 +98,17 @@ func (a *stoppedApp) lock(ctx context.Context, topic string) (err error) {
 	// This ends what a command that was killed left open.
 	_, _, err = a.session.Client().ProducerID(ctx)
 	return err
+}
+
+// batchBytes is called when a topic is first written to.
+func (a *stoppedApp) batchBytes(topic string) int32 {
+	settings, _ := within(context.Background(), func(ctx context.Context) (map[string]cluster.Settings, error) {
+		return cluster.ReadSettings(ctx, a.client, topic)
+	})
+	if settings == nil {
+		return 1 << 20
+	}
+	return int32(batchBytes(settings[topic]))
 }
 
 func (a *stoppedApp) close() {
@@ -107,27 +127,70 @@ func (a *stoppedApp) describe(ctx context.Context, name string) (cluster.Topic, 
 	return topics[name], err
 }
 
-// positions returns a group's position topic and each task's last position, which is
-// nil if it has none. The topic has no partitions if the job has never run.
-func (a *stoppedApp) positions(ctx context.Context, g *topology.Group) (cluster.Topic, [][]byte, error) {
-	name := changelog.PositionTopic(a.AppID, g.Name())
+// provide creates a topic, or grows it, and waits until it has the partitions.
+func (a *stoppedApp) provide(ctx context.Context, spec topicSpec) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for tries := 0; ; tries++ {
+		topics, err := cluster.Describe(ctx, a.client, spec.name)
+		switch topic := topics[spec.name]; {
+		case err != nil:
+		case topic.Partitions() == 0:
+			err = cluster.Create(ctx, a.client, spec.name, spec.partitions, cmp.Or(a.ReplicationFactor, -1), spec.settings)
+		case topic.Partitions() < spec.partitions:
+			err = cluster.Grow(ctx, a.client, spec.name, spec.partitions)
+		case topic.Partitions() > spec.partitions:
+			return fmt.Errorf("the internal topic %q has %d partitions, which is more than the %d that it is to have", spec.name, topic.Partitions(), spec.partitions)
+		default:
+			_, err = a.bounds(ctx, topic)
+			return err
+		}
+		if err != nil && !cluster.IsTransient(err) || !cluster.Sleep(ctx, backoff(tries)) {
+			return cmp.Or(err, ctx.Err())
+		}
+	}
+}
+
+// read passes the committed records of a partition to visit, a page at a time.
+func (a *stoppedApp) read(ctx context.Context, topic cluster.Topic, partition int32, within cluster.Bounds, visit func(records []*kgo.Record, next int64) error) error {
+	reader := changelog.Reader{Client: a.client, Topic: topic, Partition: partition, MaxBytes: 1 << 20}
+	return reader.Replay(ctx, within.Start, within.End, visit)
+}
+
+// lastValues returns a topic, and the last value in each of its partitions or else nil.
+// One that does not exist has no partitions.
+func (a *stoppedApp) lastValues(ctx context.Context, name string) (cluster.Topic, [][]byte, error) {
 	topics, err := cluster.Describe(ctx, a.client, name)
 	if err != nil {
 		return cluster.Topic{}, nil, err
 	}
 	topic := topics[name]
-	bounds, err := cluster.ReadBounds(ctx, a.client, topic.All())
-	positions := make([][]byte, topic.Partitions())
+	bounds, err := a.bounds(ctx, topic)
+	values := make([][]byte, topic.Partitions())
 	for p, b := range bounds {
-		reader := changelog.Reader{Client: a.client, Topic: topic, Partition: p.Number, MaxBytes: 1 << 20}
-		err = cmp.Or(err, reader.Replay(ctx, b.Start, b.End, func(records []*kgo.Record, _ int64) error {
+		err = cmp.Or(err, a.read(ctx, topic, int32(p), b, func(records []*kgo.Record, _ int64) error {
 			if len(records) > 0 {
-				positions[p.Number] = bytes.Clone(records[len(records)-1].Value)
+				values[p] = bytes.Clone(records[len(records)-1].Value)
 			}
 			return nil
 		}))
 	}
-	return topic, positions, err
+	return topic, values, err
+}
+
+// bounds returns those of each partition. It waits for any that has just been made.
+func (a *stoppedApp) bounds(ctx context.Context, topic cluster.Topic) ([]cluster.Bounds, error) {
+	for tries := 0; ; tries++ {
+		found, err := cluster.ReadBounds(ctx, a.client, topic.All())
+		if err != nil && tries < 12 && cluster.Sleep(ctx, backoff(tries)) {
+			continue
+		}
+		bounds := make([]cluster.Bounds, len(found))
+		for p, b := range found {
+			bounds[p.Number] = b
+		}
+		return bounds, err
+	}
 }
 
 // commit writes records, of which there is at least one, and the group's offsets in

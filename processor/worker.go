@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/task"
@@ -21,6 +22,8 @@ import (
 type worker struct {
 	*replica
 	due time.Time // when the task next needs a tick
+	// waiting has what the task has been offered from each queue, and has yet to take.
+	waiting [][]*kgo.Record
 
 	// The rest belongs to the loop at all times.
 	group       *groupLayout
@@ -31,15 +34,13 @@ type worker struct {
 	restored    bool      // it is idle without that only if its restore was cut short
 	feeds       []*feed   // set by the restore
 	started     bool      // it has caught up with its broadcasts, and its sources are being fetched
-	queue       []chunk
-	queued      int  // bytes
-	dequeues    bool // it is processing the head of its queue, not only a tick
+	queues      []queue
+	starving    bool // it has records, but waits for others
 	cached      int  // bytes, when last idle
 	committing  bool
-	paused      bool // its partitions are not being fetched
 	leaving     bool
-	endsAt      time.Time // of the last ends that the task was told
-	untried     bool      // it has a changed position that has yet to commit
+	endsAt      int64 // of the last ends that the task was told
+	untried     bool  // it has a changed position that has yet to commit
 	snapshotter snapshotter
 	failure     error
 }
@@ -57,28 +58,29 @@ const (
 // sliceRecords is how many records have their state read in one call.
 const sliceRecords = 1024
 
-// process consumes c's records until the budget says to stop, and returns how
-// many it took. With no chunk, it does only what the time calls for.
-func (w *worker) process(c *chunk, budget task.Budget) (done int, err error) {
-	switch now := time.Now().UnixMilli(); {
-	case c == nil:
-		_, err = w.task.Tick(now, budget)
-	case c.feed != nil:
-		done, err = w.task.Broadcast(c.feed.broadcast, c.feed.partition.Number, c.records, c.end, now, budget)
-	default:
-		for slice := range slices.Chunk(c.records, sliceRecords) {
-			var n int
-			n, err = w.task.Process(c.source, slice, time.Now().UnixMilli(), budget)
-			for _, r := range slice[:n] {
+// process consumes what is waiting, until the budget says to stop or one source has no more.
+// With nothing waiting, it does only what the time calls for.
+func (w *worker) process(budget task.Budget) error {
+	defer w.schedule()
+	slice := make([][]*kgo.Record, len(w.waiting))
+	for {
+		for i, records := range w.waiting {
+			slice[i] = records[:min(len(records), sliceRecords)]
+		}
+		err := w.task.Process(slice, time.Now().UnixMilli(), budget)
+		more := false
+		for i, records := range w.waiting {
+			taken := min(len(records), sliceRecords) - len(slice[i])
+			for _, r := range records[:taken] {
 				r.Recycle()
 			}
-			if done += n; err != nil || n < len(slice) {
-				break
-			}
+			w.waiting[i] = records[taken:]
+			more = more || len(slice[i]) == 0 && len(w.waiting[i]) > 0
+		}
+		if err != nil || !more {
+			return err
 		}
 	}
-	w.schedule()
-	return done, err
 }
 
 // schedule notes when the task next needs a tick.
@@ -96,16 +98,6 @@ func (w *worker) schedule() {
 // sealable reports whether the worker has an epoch that the loop may seal now.
 func (w *worker) sealable() bool {
 	return (w.activity == idle || w.activity == fetching) && w.restored && w.task.Open()
-}
-
-// dequeue drops the first n records of the queue.
-func (w *worker) dequeue(n int) {
-	if head := &w.queue[0]; n < len(head.records) {
-		head.records = head.records[n:]
-		return
-	}
-	w.queued -= w.queue[0].bytes
-	w.queue = slices.Delete(w.queue, 0, 1)
 }
 
 // committed notes that e, sealed at the given time, is in Kafka.

@@ -18,9 +18,7 @@ func newCoder[T any](st *state, c codec.Codec[T]) coder[T] {
 	if err := codec.CheckLossless(c); err != nil {
 		st.store.Reject(fmt.Errorf("state %q: %w", st.Name, err))
 	}
-	if lister, ok := c.(codec.FieldLister); ok {
-		st.Fields = lister.Fields()
-	}
+	st.Fields = codec.FieldsOf(c)
 	null, _ := c.(codec.NullCodec[T])
 	return coder[T]{state: st, codec: c, null: null}
 }

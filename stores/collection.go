@@ -3,6 +3,7 @@ package stores
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
 
 	"github.com/tidwall/btree"
 )
@@ -26,6 +27,7 @@ type collection struct {
 	frontiers map[uint32][]byte
 
 	keyBuf []byte
+	sought []byte
 	spare  []uint32 // for the next scan's cursor
 }
 
@@ -66,7 +68,15 @@ func (c *collection) chain(group []byte) uint32 {
 	return index
 }
 
-func (c *collection) keyOf(index uint32) []byte { return c.key(&c.entries[index]) }
+// soughtIndex stands for a key that a tree is searched for, and that need have no entry.
+const soughtIndex = math.MaxUint32
+
+func (c *collection) keyOf(index uint32) []byte {
+	if index == soughtIndex {
+		return c.sought
+	}
+	return c.key(&c.entries[index])
+}
 
 func (c *collection) link(index uint32) {
 	for len(c.next) <= int(index) {

@@ -48,10 +48,16 @@ func newMap[K, V any](scope *Scope, name string, kind Kind, keys codec.Codec[K],
 	return m
 }
 
-func (m *Map[K, V]) entry(key K) uint32 {
+// key returns an entry's key, which is valid until the next use of the map.
+func (m *Map[K, V]) key(key K) []byte {
 	c := m.collection
 	c.keyBuf = m.keys.append(c.group(), key)
-	index, _ := c.find(c.keyBuf)
+	return c.keyBuf
+}
+
+func (m *Map[K, V]) entry(key K) uint32 {
+	c := m.collection
+	index, _ := c.find(m.key(key))
 	c.use(index)
 	return index
 }
@@ -70,12 +76,20 @@ func (m *Map[K, V]) IsEmpty() bool {
 
 // All yields the entries in the order of their encoded keys. Meanwhile entries may
 // be changed or removed, but adding one fails the record.
-func (m *Map[K, V]) All() iter.Seq2[K, V] { return func(yield func(K, V) bool) { m.each(yield) } }
+func (m *Map[K, V]) All() iter.Seq2[K, V] {
+	return func(yield func(K, V) bool) { m.each(m.collection.group(), yield) }
+}
 
-func (m *Map[K, V]) each(yield func(K, V) bool) {
+// From is All from the first entry whose encoded key is not before that of first. What it
+// passes over costs nothing.
+func (m *Map[K, V]) From(first K) iter.Seq2[K, V] {
+	return func(yield func(K, V) bool) { m.each(m.key(first), yield) }
+}
+
+func (m *Map[K, V]) each(from []byte, yield func(K, V) bool) {
 	c := m.collection
 	defer func(outer []byte) { m.visiting = outer }(m.visiting)
-	c.scan(c.group(), func(stored, data []byte) bool {
+	c.scan(from, func(stored, data []byte) bool {
 		m.visiting = stored
 		key, _ := m.keys.decode(stored[len(groupOf(stored)):])
 		value, _ := m.values.decode(c.visit(stored, data))
@@ -110,6 +124,18 @@ func (m *Map[K, V]) PutAll(entries iter.Seq2[K, V]) {
 
 // Remove deletes the entry under key, if there is one.
 func (m *Map[K, V]) Remove(key K) { m.writable().remove(m.entry(key)) }
+
+// RemoveBefore deletes the entries whose encoded keys are before that of end.
+func (m *Map[K, V]) RemoveBefore(end K) {
+	c, limit := m.writable(), m.key(end)
+	c.scan(groupOf(limit), func(key, _ []byte) bool {
+		before := bytes.Compare(key, limit) < 0
+		if before {
+			c.put(key, nil)
+		}
+		return before
+	})
+}
 
 // Clear removes every entry.
 func (m *Map[K, V]) Clear() { m.writable().clear(m.collection.group()) }

@@ -14,11 +14,18 @@ import (
 //
 // It merges the cached entries with the backend's, a page at a time, so that a
 // group may be larger than memory.
-func (c *collection) scan(group []byte, yield func(key, value []byte) bool) {
-	chain := c.chain(group)
-	group = c.groups.key(&c.groups.entries[chain])
+//
+// from is the group, or one of its keys, at which the scan then starts.
+func (c *collection) scan(from []byte, yield func(key, value []byte) bool) {
+	chain := c.chain(groupOf(from))
+	group := c.groups.key(&c.groups.entries[chain])
 	cached, rest := c.open(chain, group)
 	defer func() { c.spare = cached.buf }()
+	if len(from) > len(group) {
+		if cached.seek(from); rest != nil && bytes.Compare(from, rest) > 0 {
+			rest = bytes.Clone(from)
+		}
+	}
 
 	// before yields the cached entries up to key, or all for nil.
 	before := func(key []byte) bool {
@@ -139,6 +146,17 @@ func (c *collection) keep(index uint32) bool {
 	e := &c.entries[index]
 	e.mark(linked, c.visible(c.value(e)))
 	return e.is(linked)
+}
+
+// seek passes over the entries before key.
+func (k *cursor) seek(key []byte) {
+	if k.tree != nil && bytes.Compare(k.keyOf(k.last), key) < 0 {
+		k.sought = key
+		k.fill(soughtIndex, true)
+		return
+	}
+	i, _ := slices.BinarySearchFunc(k.batch, key, func(index uint32, key []byte) int { return bytes.Compare(k.keyOf(index), key) })
+	k.batch = k.batch[i:]
 }
 
 // peek returns the next entry, or nil.

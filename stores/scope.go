@@ -1,6 +1,7 @@
 package stores
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
 	"regexp"
@@ -26,6 +27,20 @@ const (
 )
 
 func (k Kind) keyed() bool { return k != KindOperatorList && k != KindUnionList && k != KindBroadcast }
+
+// KeyOf returns the record's key in the key of an entry, or nil for operator state.
+func (k Kind) KeyOf(entry []byte) []byte {
+	switch k {
+	case KindValue, KindReducing, KindAggregating:
+		return entry
+	case KindEventTimers, KindProcessingTimers:
+		return entry[min(8, len(entry)):]
+	case KindList, KindMap:
+		_, n := binary.Uvarint(entry)
+		return groupOf(entry)[max(0, n):]
+	}
+	return nil
+}
 
 // A Declaration describes a state. Its kind and format must stay the same for its
 // stored entries to keep their meaning.

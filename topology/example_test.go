@@ -26,7 +26,7 @@ func ExampleProcess() {
 	}).Sink(totals)
 
 	// The processor does this as it starts.
-	groups, err := job.Groups()
+	groups, err := job.Groups("app")
 	fmt.Println(groups[0].Sources, groups[0].States[0].Name, groups[0].Sinks, err)
 	// Output: [amounts] total [totals] <nil>
 }

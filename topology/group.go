@@ -3,67 +3,132 @@ package topology
 import (
 	"errors"
 	"fmt"
-	"math"
-	"reflect"
 	"slices"
+	"time"
 
 	"github.com/weir/weir/stores"
 	"github.com/weir/weir/stores/memory"
 )
 
-// A Group is a set of co-partitioned topics and all that is downstream of them.
-// It runs as one task for each partition number. Groups serve the code that runs
-// a job; the job itself has no need of them.
+// A Group is a set of co-partitioned topics and all that is downstream of them, up to
+// any [KeyBy]. It runs as one task for each partition number. Groups serve the code that
+// runs a job; the job itself has no need of them.
 type Group struct {
 	// Sources are in the order of their declaration. The first names the group.
 	Sources []string
-	// Clocks has one item for each source.
-	Clocks     []Clock
+	// Inputs has one item for each source.
+	Inputs     []Input
 	Broadcasts []Broadcast
-	Sinks      []string
-	States     []stores.Declaration
+	// Sinks has all the topics that it writes to, and Outlets those that are internal.
+	Sinks, Outlets []string
+	States         []stores.Declaration
+	// Forwards is set if all that it does is pass a rescaled input on.
+	Forwards bool
 
-	sources []*source
+	app     string
+	leader  *source
+	sources []boundSource
+}
+
+type boundSource struct{ bind, times func(*binding) Raw }
+
+// An Input says how a group reads one of its sources.
+type Input struct {
+	OutOfOrder, IdleAfter time.Duration
+	// Table is set if it is to be read before the other sources, and has no watermark.
+	Table bool
+	// Feeder is the group that writes to it, if it is internal. The formats are then
+	// those of its codecs, and Name is that of its KeyBy.
+	Feeder                 *Group
+	Name                   string
+	KeyFormat, ValueFormat string
 }
 
 // A Broadcast is a topic that every task reads whole, into one of its states.
-type Broadcast struct{ Topic, State string }
+type Broadcast struct {
+	Topic, State string
+	// Table is set if a record is to see all that the topic had before it.
+	Table bool
+}
 
 // Name returns the topic that the group and its tasks are named by.
 func (g *Group) Name() string { return g.Sources[0] }
 
-// Groups checks the job and splits it into its independent parts.
-func (t *Topology) Groups() ([]*Group, error) {
+// RekeyTopic names the internal topic of a [KeyBy].
+func RekeyTopic(app, name string) string { return app + "-" + name + "-rekey" }
+
+// RescaledTopic names the internal topic through which a rescaled input is read.
+func RescaledTopic(app, input string) string { return app + "-" + input + "-rescaled" }
+
+// Groups checks the job, and splits it into parts that share only topics. Each comes
+// after those that feed it. rescaled are the inputs to be read through an internal topic.
+func (t *Topology) Groups(app string, rescaled ...string) ([]*Group, error) {
 	if len(t.sources) == 0 {
 		return nil, errors.New("the job has no source")
 	}
 	if len(t.mistakes) > 0 {
 		return nil, errors.Join(t.mistakes...)
 	}
-	var groups []*Group
-	var mistakes []error
+	s := splitter{Topology: t, app: app, rescaled: rescaled, made: map[*source]*Group{}}
+	for _, src := range t.sources {
+		s.group(src.leader)
+	}
 	declared := map[string]bool{}
-	for _, leader := range t.sources {
-		if leader.leader != leader {
-			continue
-		}
-		g := new(Group)
-		for _, src := range t.sources {
-			if src.leader == leader {
-				g.sources, g.Sources = append(g.sources, src), append(g.Sources, src.topic)
-				g.Clocks = append(g.Clocks, src.clock)
-			}
-		}
-		mistakes = append(mistakes, g.describe())
+	for _, g := range s.groups {
+		s.errs = append(s.errs, g.describe())
 		for _, state := range g.States {
 			if declared[state.Name] {
-				mistakes = append(mistakes, fmt.Errorf("state %q is declared twice", state.Name))
+				s.errs = append(s.errs, fmt.Errorf("state %q is declared twice", state.Name))
 			}
 			declared[state.Name] = true
 		}
-		groups = append(groups, g)
 	}
-	return groups, errors.Join(mistakes...)
+	return s.groups, errors.Join(s.errs...)
+}
+
+type splitter struct {
+	*Topology
+	app      string
+	rescaled []string
+	made     map[*source]*Group
+	groups   []*Group
+	errs     []error
+}
+
+// group returns the group that a source leads.
+func (s *splitter) group(leader *source) *Group {
+	if g := s.made[leader]; g != nil {
+		return g
+	}
+	g := &Group{app: s.app, leader: leader}
+	s.made[leader] = g
+	for _, src := range s.sources {
+		if src.leader != leader {
+			continue
+		}
+		topic, input, bound := src.name, src.Input, boundSource{src.read, src.times}
+		switch {
+		case src.from != nil:
+			topic, input.Name, input.Feeder = RekeyTopic(s.app, src.name), src.name, s.group(src.from.leader)
+			// Its watermark would wait for itself.
+			if !slices.Contains(s.groups, input.Feeder) {
+				s.errs = append(s.errs, fmt.Errorf("what %q re-keys is merged or joined with a stream from before it: give that stream a KeyBy too", src.name))
+			}
+		case slices.Contains(s.rescaled, src.name):
+			topic, bound = RescaledTopic(s.app, src.name), boundSource{bind: src.receive}
+			input.Feeder = &Group{
+				Sources: []string{src.name}, Inputs: []Input{src.Input}, Forwards: true, app: s.app,
+				sources: []boundSource{{bind: func(b *binding) Raw { return src.forward(b, b.sink(topic)) }}},
+			}
+			s.groups = append(s.groups, input.Feeder)
+		}
+		if input.Feeder != nil {
+			input.Feeder.Outlets = append(input.Feeder.Outlets, topic)
+		}
+		g.Sources, g.Inputs, g.sources = append(g.Sources, topic), append(g.Inputs, input), append(g.sources, bound)
+	}
+	s.groups = append(s.groups, g)
+	return g
 }
 
 // describe learns the group's sinks and states by binding it to an empty store.
@@ -72,6 +137,7 @@ func (g *Group) describe() error {
 	if err != nil {
 		return err
 	}
+	g.Sinks = slices.Clone(g.Outlets)
 	b, err := g.bind(store, 0, func(topic string) Raw {
 		if !slices.Contains(g.Sinks, topic) {
 			g.Sinks = append(g.Sinks, topic)
@@ -80,73 +146,4 @@ func (g *Group) describe() error {
 	})
 	g.States, g.Broadcasts = store.States(), b.broadcasts
 	return err
-}
-
-// An Instance is a group's operators in one task. Its functions must be called
-// from within [stores.Store.Run].
-type Instance struct {
-	Partition int32
-	// Inputs and Broadcasts have the way in for each of the group's sources and
-	// broadcasts.
-	Inputs, Broadcasts []Raw
-	// Operators has each process function after all that are upstream of it.
-	Operators []*Operator
-
-	// The task sets these, in milliseconds. While the watermark moves from Watermark
-	// to NextWatermark, operators see the second one by one, as it reaches them.
-	Now, Watermark, NextWatermark int64
-	// RecordTime is set by each call of one of Inputs.
-	RecordTime int64
-}
-
-// An Operator is one process function in one task.
-type Operator struct {
-	Name   string
-	Timers []TimerSet
-	Open   []func() error
-	Close  []func()
-	// Reached is set while the next watermark has reached it.
-	Reached bool
-}
-
-// A TimerSet is one state of timers, with its handler.
-type TimerSet struct {
-	*stores.Timers
-	Fire func(key []byte, at int64) error
-}
-
-// A binding is an instance in the making.
-type binding struct {
-	Instance
-	leader     *source
-	store      *stores.Store
-	sink       func(topic string) Raw
-	broadcasts []Broadcast
-	// firing is set while a processing-time timer, for firingAt, is handled.
-	firing   bool
-	firingAt int64
-	// handlers maps each *Stream[K, V] to its Handler[K, V], whatever K and V are.
-	handlers map[any]any
-}
-
-// Bind makes the operators of one task, and declares their states in store.
-func (g *Group) Bind(store *stores.Store, partition int32, sink func(topic string) Raw) (*Instance, error) {
-	b, err := g.bind(store, partition, sink)
-	if err == nil && (!reflect.DeepEqual(store.States(), g.States) || !slices.Equal(b.broadcasts, g.Broadcasts)) {
-		err = fmt.Errorf("the job declared the states %v at first, and now %v: a setup function must declare the same each time", g.States, store.States())
-	}
-	return &b.Instance, err
-}
-
-func (g *Group) bind(store *stores.Store, partition int32, sink func(topic string) Raw) (*binding, error) {
-	b := &binding{leader: g.sources[0], store: store, sink: sink, handlers: map[any]any{}}
-	b.Partition, b.Watermark, b.NextWatermark = partition, math.MinInt64, math.MinInt64
-	err := store.Setup(func() {
-		for _, src := range g.sources {
-			b.Inputs = append(b.Inputs, src.bind(b))
-		}
-	})
-	// Each was added once all that is downstream of it had been.
-	slices.Reverse(b.Operators)
-	return b, err
 }

@@ -40,6 +40,9 @@ func Process[K, In, Out any](in *Stream[K, In], name string, setup func(*Scope[K
 		}
 		b.Operators = append(b.Operators, s.operator)
 		keyed := s.State.Keyed()
+		if keyed && in.moved {
+			b.store.Reject(fmt.Errorf("%s: keyed state cannot follow WithKey, which leaves records where they are: use KeyBy", name))
+		}
 		return func(r Record[K, In]) error {
 			if keyed && r.NullKey {
 				return fmt.Errorf("%s: the key is null, and keyed state needs one", name)
@@ -87,11 +90,13 @@ func (s *Scope[K, Out]) Now() time.Time { return time.UnixMilli(s.binding.Now) }
 
 // Watermark returns the event time that the task has reached. A record at or
 // before it is late. Until there is one, its UnixMilli is the least int64.
-func (s *Scope[K, Out]) Watermark() time.Time {
+func (s *Scope[K, Out]) Watermark() time.Time { return time.UnixMilli(s.watermark()) }
+
+func (s *Scope[K, Out]) watermark() int64 {
 	if s.operator.Reached {
-		return time.UnixMilli(s.binding.NextWatermark)
+		return s.binding.NextWatermark
 	}
-	return time.UnixMilli(s.binding.Watermark)
+	return s.binding.Watermark
 }
 
 // OnOpen has open called whenever the task has been restored, before its first
@@ -122,7 +127,7 @@ func Side[V, K, In any](in *Stream[K, In]) *Stream[K, V] {
 // [Side]. Call it in the setup function.
 func EmitTo[K, Out, V any](s *Scope[K, Out], side *Stream[K, V]) func(V) {
 	b := s.binding
-	if !side.side || side.source.leader != b.leader {
+	if !side.side || side.source.leader != b.group.leader {
 		b.store.Reject(fmt.Errorf("%s: EmitTo needs a stream that Side made from the operator's input", s.operator.Name))
 	}
 	to := side.handler(b)

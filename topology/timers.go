@@ -53,7 +53,22 @@ func (s *Scope[K, Out]) ProcessingTimers(name string, handle func(Timer[K]) erro
 
 func (s *Scope[K, Out]) timers(name string, kind stores.Kind, handle func(Timer[K]) error) Timers {
 	set := stores.NewTimers(s.State, name, kind)
-	s.operator.Timers = append(s.operator.Timers, TimerSet{set, func(key []byte, at int64) error {
+	s.operator.Timers = append(s.operator.Timers, TimerSet{Timers: set, Fire: s.firing(kind, handle)})
+	return Timers{set, s.binding}
+}
+
+// sweepers declares event-time timers whose handler only frees state.
+func (s *Scope[K, Out]) sweepers(name string, sweep func(at int64)) Timers {
+	set := stores.NewTimers(s.State, name, stores.KindEventTimers)
+	s.operator.Timers = append(s.operator.Timers, TimerSet{Timers: set, Silent: true, Fire: func(_ []byte, at int64) error {
+		sweep(at)
+		return nil
+	}})
+	return Timers{set, s.binding}
+}
+
+func (s *Scope[K, Out]) firing(kind stores.Kind, handle func(Timer[K]) error) func(key []byte, at int64) error {
+	return func(key []byte, at int64) error {
 		if b := s.binding; kind == stores.KindProcessingTimers {
 			b.firing, b.firingAt = true, at
 			defer func() { b.firing = false }()
@@ -63,6 +78,5 @@ func (s *Scope[K, Out]) timers(name string, kind stores.Kind, handle func(Timer[
 			return s.leave(fmt.Errorf("decoding a timer's key: %w", err))
 		}
 		return s.leave(handle(Timer[K]{s.current.Key, s.current.Time}))
-	}})
-	return Timers{set, s.binding}
+	}
 }

@@ -3,8 +3,8 @@ package topology
 import (
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
-	"slices"
 	"time"
 
 	"github.com/weir/weir/codec"
@@ -17,16 +17,21 @@ type Topic[K, V any] struct {
 	key   codec.Codec[K]
 	value codec.Codec[V]
 
-	time  func(Record[K, V]) (time.Time, error)
-	clock Clock
+	time                  func(Record[K, V]) (time.Time, error)
+	outOfOrder, idleAfter time.Duration
+	murmur2               bool
 }
 
-// A Clock says how a source's watermark follows its records.
-type Clock struct{ OutOfOrder, IdleAfter time.Duration }
+const (
+	defaultIdleAfter = 10 * time.Second
+	maxIdleAfter     = time.Hour
+	// Never is the argument of [Topic.IdleAfter] for a topic that is always waited for.
+	Never time.Duration = math.MaxInt64
+)
 
 // NewTopic describes a topic, for use as a source or a sink. It does not create it.
 func NewTopic[K, V any](name string, key codec.Codec[K], value codec.Codec[V]) Topic[K, V] {
-	return Topic[K, V]{name: name, key: key, value: value}
+	return Topic[K, V]{name: name, key: key, value: value, idleAfter: defaultIdleAfter}
 }
 
 // Name returns the topic's name.
@@ -42,15 +47,24 @@ func (t Topic[K, V]) TimeFrom(of func(Record[K, V]) (time.Time, error)) Topic[K,
 // OutOfOrder returns the topic with its watermark held back by d: a record is late
 // only if it is more than d behind the latest in its partition. The default is zero.
 func (t Topic[K, V]) OutOfOrder(d time.Duration) Topic[K, V] {
-	t.clock.OutOfOrder = d
+	t.outOfOrder = d
 	return t
 }
 
-// IdleAfter returns the topic such that a partition which has no backlog, and has
-// had no record for d, stops holding back the watermark of the topics that it is
-// merged with. By default it holds it back for ever.
+// IdleAfter returns the topic such that a partition with no backlog is waited for only
+// so long: once it has had no record for d, the watermark may move on to where other
+// partitions were d ago. That matters only after a [KeyBy] or a [Merge]. The default
+// is ten seconds, and d is up to an hour, or [Never].
 func (t Topic[K, V]) IdleAfter(d time.Duration) Topic[K, V] {
-	t.clock.IdleAfter = d
+	t.idleAfter = d
+	return t
+}
+
+// Murmur2 returns the topic with the promise that its producers place keys as Java's and
+// franz-go's do. A join can then read it as it is, rather than through an internal
+// topic. The service stops on a record that breaks the promise.
+func (t Topic[K, V]) Murmur2() Topic[K, V] {
+	t.murmur2 = true
 	return t
 }
 
@@ -58,8 +72,11 @@ func (t Topic[K, V]) check() error {
 	if t.key == nil || t.value == nil {
 		return fmt.Errorf("topic %q needs a codec for its keys and one for its values", t.name)
 	}
-	if t.clock.OutOfOrder < 0 || t.clock.IdleAfter < 0 {
+	if t.outOfOrder < 0 || t.idleAfter < 0 {
 		return fmt.Errorf("topic %q has a negative OutOfOrder or IdleAfter", t.name)
+	}
+	if t.idleAfter > maxIdleAfter && t.idleAfter != Never {
+		return fmt.Errorf("topic %q is idle after %v: make that an hour at most, or never", t.name, t.idleAfter)
 	}
 	return CheckTopicName(t.name)
 }
@@ -72,42 +89,6 @@ func CheckTopicName(name string) error {
 		return fmt.Errorf("%q cannot name a topic: use up to 249 ASCII letters, digits, '.', '_' and '-'", name)
 	}
 	return nil
-}
-
-// A source is an input topic. Those that feed one operator share a leader, the
-// first of them to be declared, and are processed by the same tasks.
-type source struct {
-	topic  string
-	clock  Clock
-	leader *source
-	bind   func(*binding) Raw
-}
-
-// maxAhead is how far a record's time may be past the wall clock. One wrong
-// timestamp would otherwise fire every timer, and make every later record late.
-const maxAhead = time.Hour
-
-// Source reads the committed records of a topic, which must be partitioned by
-// its key if it is to feed keyed state. Any partitioner will do.
-func Source[K, V any](t *Topology, topic Topic[K, V]) *Stream[K, V] {
-	t.mistake(topic.check())
-	if slices.ContainsFunc(t.sources, func(s *source) bool { return s.topic == topic.name }) {
-		t.mistake(fmt.Errorf("topic %q is a source twice: declare it once and use its stream twice", topic.name))
-	}
-	src := &source{topic: topic.name, clock: topic.clock}
-	src.leader = src
-	t.sources = append(t.sources, src)
-	stream := &Stream[K, V]{topology: t, source: src, key: topic.key}
-	src.bind = func(b *binding) Raw {
-		next := stream.handler(b)
-		return topic.input(func(r Record[K, V]) error {
-			if b.RecordTime = r.Time.UnixMilli(); b.RecordTime > b.Now+maxAhead.Milliseconds() {
-				return fmt.Errorf("its time, %s, is over an hour ahead of the clock", r.Time.UTC().Format(time.RFC3339))
-			}
-			return next(r)
-		})
-	}
-	return stream
 }
 
 // input is Decoder for a topic that the job reads, whose records may tell their own time.

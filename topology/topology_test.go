@@ -28,7 +28,7 @@ func TestMergedSourcesFormOneGroup(t *testing.T) {
 	z, alone, b, a := topology.Source(job, text("z")), topology.Source(job, text("alone")), topology.Source(job, text("b")), topology.Source(job, text("a"))
 	declaring(topology.Merge(topology.Merge(a, b), z), "shared", codec.Int64).Sink(text("out"))
 	alone.Sink(text("out"))
-	groups, err := job.Groups()
+	groups, err := job.Groups("app")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -74,7 +74,7 @@ func TestMistakes(t *testing.T) {
 	} {
 		job := topology.New("job")
 		build(job, topology.Source(job, text("in")))
-		if _, err := job.Groups(); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := job.Groups("app"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

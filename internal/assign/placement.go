@@ -173,6 +173,10 @@ func (t *task) runner() int {
 	case t.owner != nobody && t.ready(t.owner):
 		return t.owner
 	}
+	// Between two copies that both have far to go, a move would only lose time.
+	if own, _ := t.copyOn(t.owner); t.owner != nobody && !t.copies[0].Warm && own.Reached >= t.copies[0].Reached/2 {
+		return t.owner
+	}
 	return t.copies[0].member
 }
 

@@ -18,8 +18,9 @@ type Task struct {
 // A Group is a set of co-partitioned topics as one member's job declares it.
 type Group struct {
 	Topics []string `json:"topics"`
-	// States has the names of those declared or dropped, and then "-name" for each
-	// one dropped, so that a job which drops a state outranks one that keeps it.
+	// States has the names of those declared or dropped and of the internal topics
+	// that it writes to, and "-name" for each one dropped, so that a job which drops a
+	// state outranks one that keeps it.
 	States []string `json:"states"`
 	// TTLs has one for each declared state. They matter only for telling whether two
 	// members run the same job.

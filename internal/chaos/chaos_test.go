@@ -57,13 +57,13 @@ type run struct {
 	lastID                    int64
 }
 
-func number(n int64) []byte { return binary.BigEndian.AppendUint64(nil, uint64(n)) }
+func encode(n int64) []byte { return binary.BigEndian.AppendUint64(nil, uint64(n)) }
 
 func (r *run) feed(chosen ...int) {
 	var records []*kgo.Record
 	for _, key := range chosen {
 		r.lastID++
-		records = append(records, &kgo.Record{Topic: r.App + "-in", Key: []byte(strconv.Itoa(key)), Value: number(r.input.Int64N(1000)), Timestamp: time.UnixMilli(r.lastID)})
+		records = append(records, &kgo.Record{Topic: r.App + "-in", Key: []byte(strconv.Itoa(key)), Value: encode(r.input.Int64N(1000)), Timestamp: time.UnixMilli(r.lastID)})
 	}
 	r.Produce(records...)
 	for _, record := range records {
@@ -137,6 +137,10 @@ func byKey[T any](records []*kgo.Record, decode func([]byte) T) map[string][]T {
 	return values
 }
 
+func count(byKey map[string][]string) int {
+	return len(slices.Concat(slices.Collect(maps.Values(byKey))...))
+}
+
 func compare[T comparable](t *testing.T, what string, got, want map[string][]T) {
 	for _, key := range slices.Concat(slices.Collect(maps.Keys(want)), slices.Collect(maps.Keys(got))) {
 		got, want := got[key], want[key]
@@ -163,11 +167,14 @@ func TestChaos(t *testing.T) {
 	}
 	t.Setenv("WEIR_TEST_BROKERS", strings.Join(addresses, ","))
 	r.Kafka = rig.Connect(t)
-	for _, suffix := range []string{"in", "out", "echoes", "rules"} {
+	for _, suffix := range []string{"in", "out", "echoes", "rules", "labels", "windows", "pairs"} {
 		r.Topic(suffix, partitions)
 	}
 	for n := range int64(3) {
-		r.Produce(&kgo.Record{Topic: r.App + "-rules", Key: number(n), Value: number(n + 1)})
+		r.Produce(&kgo.Record{Topic: r.App + "-rules", Key: encode(n), Value: encode(n + 1)})
+	}
+	for key := range 11 {
+		r.Produce(&kgo.Record{Topic: r.App + "-labels", Key: []byte(strconv.Itoa(key)), Value: fmt.Append(nil, "label ", key)})
 	}
 	for range 3 {
 		in := &instance{dir: t.TempDir(), backup: t.TempDir(), proxy: r.Proxy()}
@@ -228,16 +235,23 @@ func TestChaos(t *testing.T) {
 	r.start(r.instances[0])
 	r.feed(r.input.Perm(keys)...)
 	r.settle()
-	var echoes []*kgo.Record
-	for tries := 0; len(echoes) < int(r.lastID)-r.deadLetters && tries < 20; tries++ {
-		echoes = r.Committed(r.App + "-echoes")
+	windows, pairs := r.windows(), r.pairs()
+	for suffix, want := range map[string]int{"echoes": len(r.passed), "windows": count(windows), "pairs": count(pairs)} {
+		// If some never come, the comparison says which.
+		deadline := time.Now().Add(time.Minute)
+		r.instances[0].Await("the "+suffix, func() bool { return len(r.Committed(r.App+"-"+suffix)) >= want || time.Now().After(deadline) })
 	}
 	r.instances[0].Stop()
 
-	compare(t, "the outputs", byKey(r.Committed(r.App+"-out"), func(b []byte) string { return string(b) }), r.outputs)
+	texts := func(suffix string) map[string][]string {
+		return byKey(r.Committed(r.App+"-"+suffix), func(b []byte) string { return string(b) })
+	}
+	compare(t, "the outputs", texts("out"), r.outputs)
+	compare(t, "the windows", sorted(texts("windows")), windows)
+	compare(t, "the pairs", sorted(texts("pairs")), pairs)
 	compare(t, "the echoes", byKey(r.Committed(r.App+"-echoes"), func(b []byte) int64 { return int64(binary.BigEndian.Uint64(b)) }), r.echoes)
 	if n := len(r.Committed(r.App + "-dlq")); n != r.deadLetters {
 		t.Errorf("there are %d dead letters, not %d", n, r.deadLetters)
 	}
-	fmt.Printf("Checked %d records after these faults: %v\n", r.lastID, counts)
+	fmt.Printf("Checked %d records, %d windows and %d pairs after these faults: %v\n", r.lastID, count(windows), count(pairs), counts)
 }

@@ -23,11 +23,10 @@ type player func(t *testing.T, line []byte, options []topologytest.Option)
 var players = map[string]player{
 	"value": playState, "list": playState, "map": playState,
 	"reducing_sum": playState, "reducing_max": playState, "aggregating": playState,
-	"timers": playTimers,
+	"timers":   playTimers,
+	"tumbling": playWindows, "sliding": playWindows, "session": playWindows,
+	"interval_join": playJoin,
 }
-
-// Weir has no windows or joins. Any other kind that has no player is an error.
-var unsupported = map[string]bool{"tumbling": true, "sliding": true, "session": true, "interval_join": true}
 
 func parse[T any](t *testing.T, data []byte) (value T) {
 	t.Helper()
@@ -43,7 +42,7 @@ func TestTraces(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	played, left := 0, map[string]int{}
+	played := 0
 	for _, file := range files {
 		if filepath.Ext(file.Name()) != ".jsonl" {
 			continue
@@ -59,9 +58,7 @@ func TestTraces(t *testing.T) {
 			c := parse[struct{ ID, Kind string }](t, line)
 			play := players[c.Kind]
 			if play == nil {
-				if left[c.Kind]++; !unsupported[c.Kind] {
-					t.Errorf("%s: the kind %q is unknown", c.ID, c.Kind)
-				}
+				t.Errorf("%s: the kind %q is unknown", c.ID, c.Kind)
 				continue
 			}
 			played++
@@ -77,7 +74,4 @@ func TestTraces(t *testing.T) {
 		t.Fatalf("%s has no case that can be played", dir)
 	}
 	fmt.Printf("Playing %d cases on %d backends.\n", played, len(backends))
-	if len(left) > 0 {
-		fmt.Println("Not played, since Weir has no windows or joins:", left)
-	}
 }

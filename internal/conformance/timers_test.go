@@ -1,10 +1,7 @@
 package conformance
 
 import (
-	"cmp"
-	"encoding/json"
 	"math"
-	"slices"
 	"testing"
 	"time"
 
@@ -21,12 +18,8 @@ type timerCase struct {
 		Do    []timerOp
 	} `json:"on_timer"`
 	Steps []struct {
-		Watermark    *int64
-		WatermarkOut *int64 `json:"watermark_out"`
-		Key          string
-		TS           int64
-		Do           []timerOp
-		Want         []timerOutput
+		step
+		Do []timerOp
 	}
 }
 
@@ -35,21 +28,11 @@ type timerOp struct {
 	Timer int64
 }
 
-type timerOutput struct {
-	Key       string
-	Timer     *int64
-	Watermark int64
-	TS        int64
-}
-
-var (
-	timerInput   = topology.NewTopic("in", codec.String, codec.JSON[[]timerOp]())
-	timerOutputs = topology.NewTopic("out", codec.String, codec.JSON[timerOutput]())
-)
+var timerInput = topology.NewTopic("in", codec.String, codec.JSON[[]timerOp]())
 
 func (c timerCase) job() *topology.Topology {
 	job := topology.New("trace")
-	played := topology.Process(topology.Source(job, timerInput), "play", func(s *topology.Scope[string, timerOutput]) topology.Handler[string, []timerOp] {
+	played := topology.Process(topology.Source(job, timerInput), "play", func(s *topology.Scope[string, output]) topology.Handler[string, []timerOp] {
 		var timers topology.Timers
 		apply := func(ops []timerOp) {
 			for _, op := range ops {
@@ -59,7 +42,7 @@ func (c timerCase) job() *topology.Topology {
 		used := stores.NewMap(s.State, "used", codec.Int64, codec.String) // a rule runs only once
 		timers = s.EventTimers("timers", func(timer topology.Timer[string]) error {
 			at := timer.Time.UnixMilli()
-			s.Emit(timerOutput{Key: timer.Key, Timer: &at, Watermark: s.Watermark().UnixMilli()})
+			s.Emit(output{Key: timer.Key, Timer: &at, Watermark: s.Watermark().UnixMilli()})
 			for _, rule := range c.OnTimer {
 				if rule.Key == timer.Key && rule.Timer == at && !used.Contains(at) {
 					used.Put(at, "")
@@ -69,38 +52,13 @@ func (c timerCase) job() *topology.Topology {
 			return nil
 		})
 		return func(r topology.Record[string, []timerOp]) error {
-			s.Emit(timerOutput{Key: r.Key, Watermark: s.Watermark().UnixMilli()})
+			s.Emit(output{Key: r.Key, Watermark: s.Watermark().UnixMilli()})
 			apply(r.Value)
 			return nil
 		}
 	})
-	// Kafka has no times before 1970, so each output's time goes into its value.
-	topology.Process(played, "stamp", func(s *topology.Scope[string, timerOutput]) topology.Handler[string, timerOutput] {
-		return func(r topology.Record[string, timerOutput]) error {
-			r.Value.TS = r.Time.UnixMilli()
-			s.EmitWith(r.Value, s.Now(), nil)
-			return nil
-		}
-	}).Sink(timerOutputs)
+	sinkStamped(played, "out")
 	return job
-}
-
-// ranked puts one step's outputs in the traces' order, which is free of the order
-// of different keys at one time.
-func ranked(outputs []timerOutput) string {
-	type item struct {
-		rank int64
-		timerOutput
-	}
-	var items []item
-	rank := int64(math.MinInt64)
-	for _, o := range outputs {
-		rank = max(rank, o.TS)
-		items = append(items, item{rank, o})
-	}
-	slices.SortStableFunc(items, func(a, b item) int { return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.Key, b.Key)) })
-	data, _ := json.Marshal(items) // strings and integers always encode
-	return string(data)
 }
 
 func playTimers(t *testing.T, line []byte, options []topologytest.Option) {
@@ -113,15 +71,7 @@ func playTimers(t *testing.T, line []byte, options []topologytest.Option) {
 			} else {
 				topologytest.SendRecord(d, timerInput, topology.Record[string, []timerOp]{Key: step.Key, Value: step.Do, Time: time.UnixMilli(step.TS)})
 			}
-			if step.WatermarkOut != nil {
-				watermark = *step.WatermarkOut
-			}
-			if got, want := ranked(topologytest.Values(d, timerOutputs)), ranked(step.Want); got != want || d.Watermark().UnixMilli() != watermark {
-				t.Fatalf("step %d:\n got %s, watermark %d\nwant %s, watermark %d", i, got, d.Watermark().UnixMilli(), want, watermark)
-			}
+			watermark = step.check(t, d, i, watermark, ranked)
 		}
-		if letters := d.DeadLetters(); len(letters) > 0 {
-			t.Errorf("dead letters: %q", letters)
-		}
-	}, append(options, topologytest.ManualWatermark(), topologytest.StartAt(time.UnixMilli(1<<42)))...)
+	}, eventTime(options)...)
 }

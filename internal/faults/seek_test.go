@@ -60,9 +60,33 @@ func TestSeekToATimeAnOffsetAndTheEnds(t *testing.T) {
 	a.command("seek", "--to", "2027-01-02 15:04").Exits(2, "a time with its zone")
 	a.command("seek", "--to", "end", "--topic", "other").Exits(2, `no input "other"`)
 	a.command("seek", "--to", "end", "--partition", "1").Exits(2, "no partition 1")
+	a.command("seek", "--to", "end", "--partition", "-2").Exits(2, "from 0 up")
 	a.command("seek", "--help").Exits(0, "available")
 	a.command("seek", "--to", later.Format("2006-01-02 15:04:05Z07:00"), "--yes").Exits(0, "skips 4")
 	a.finish(a.start(t.TempDir()))
+}
+
+func TestSeekMovesTasksThatHaveNeverRun(t *testing.T) {
+	a := newApp(t, stock, 1)
+	a.skipped(5)
+	rig.Check(t, a.Admin.CommitAllOffsets(a.Context(), a.App, a.offset(a.in, 1)))
+	a.truncate(a.in, 5)
+	a.command("seek", "--to", "available", "--yes").Exits(0, "skips 4")
+	a.feed(100)
+	a.finish(a.start(t.TempDir()))
+}
+
+func TestSeekMovesPartitionsThatWereAdded(t *testing.T) {
+	a := newApp(t, stock, 1)
+	a.env = append(a.env, "WEIR_PIPELINE={source: {topic: "+a.in+"}, sink: {topic: "+a.out+"}}")
+	a.run(t.TempDir(), 10)
+	a.Grow(a.in, 2)
+	a.feed(100)
+	a.command("seek", "--to", "end", "--yes").Exits(0, "Done")
+	a.run(t.TempDir(), 10)
+	if n := len(a.Committed(a.out)); n != 20 {
+		t.Errorf("%d records were copied, not 20", n)
+	}
 }
 
 func TestSeekAdoptsARecreatedInput(t *testing.T) {

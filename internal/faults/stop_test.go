@@ -50,15 +50,6 @@ func (a *app) truncate(topic string, before int64) {
 	rig.Check(a.t, err, resp.Error())
 }
 
-func (a *app) grow(topic string) {
-	resp, err := a.Admin.CreatePartitions(a.Context(), 1, topic)
-	rig.Check(a.t, err, resp.Error())
-	rig.Eventually(a.t, "the new partition", func() bool {
-		ends, err := a.Admin.ListEndOffsets(a.Context(), topic)
-		return err == nil && ends.Error() == nil && len(ends[topic]) == 2
-	})
-}
-
 // Each case harms a stopped application. An instance with no disk, which has only
 // Kafka to go by, must then stop and say why.
 func TestStopsRatherThanGuess(t *testing.T) {
@@ -69,7 +60,7 @@ func TestStopsRatherThanGuess(t *testing.T) {
 		"no input topic":  {func(a *app) { a.Delete(a.in) }, []string{"the input topic", "does not exist"}},
 		"no output topic": {func(a *app) { a.Delete(a.out); a.out = a.Topic("spare", 1); a.model = newModel() }, []string{"the output topic", "does not exist"}},
 		"input recreated": {func(a *app) { a.Delete(a.in); a.Topic("in", 1) }, []string{"deleted and created again"}},
-		"input grown":     {func(a *app) { a.grow(a.in) }, []string{"has 2 partitions", "state for 1", "rescale"}},
+		"input grown":     {func(a *app) { a.Grow(a.in, 2) }, []string{"has 2 partitions", "state for 1", "rescale"}},
 		"input deleted unread": {func(a *app) {
 			a.Produce(a.record("k", 1, ""), a.record("k", 1, ""), a.record("k", 1, ""))
 			a.truncate(a.in, 102)
@@ -150,7 +141,7 @@ func TestGrowingInputStopsBeforeStateSplits(t *testing.T) {
 	p := a.start(t.TempDir())
 	a.feed(500)
 	a.drain(p)
-	a.grow(a.in)
+	a.Grow(a.in, 2)
 	a.Produce(a.record("0", 1, ""), a.record("1", 1, ""), a.record("2", 1, ""))
 	p.Exits(1, "has 2 partitions", "rescale")
 	a.verify()
@@ -161,8 +152,8 @@ func TestStatelessJobFollowsAGrowingInput(t *testing.T) {
 	p := a.start(t.TempDir(), "WEIR_PIPELINE={source: {topic: "+a.in+"}, sink: {topic: "+a.out+"}}")
 	a.feed(100)
 	a.drain(p)
-	a.grow(a.in)
-	rig.Check(t, a.Client().ProduceSync(a.Context(), a.batch(100)...).FirstErr())
+	a.Grow(a.in, 2)
+	a.feed(100)
 	a.drain(p)
 	p.AwaitTasks(2)
 	if n := len(a.Committed(a.out)); n != 200 {

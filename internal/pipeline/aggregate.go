@@ -22,9 +22,12 @@ const (
 	fnAvg
 	fnFirst
 	fnLast
+	// In a window, first and last go by time, which is kept in place of the count.
+	fnEarliest
+	fnLatest
 )
 
-var functionNames = []string{"count", "sum", "min", "max", "avg", "first", "last"}
+var functionNames = []string{"count", "sum", "min", "max", "avg", "first", "last", "first", "last"}
 
 // A cell is one field's state for one key.
 type cell struct {
@@ -149,7 +152,7 @@ func (a aggregate) setup(s *topology.Scope[string, message]) topology.Handler[st
 // The value is a varint for an integer, eight bytes for a float, a uvarint length
 // and the bytes for a string or JSON, and nothing for null.
 //
-// It serves one task, and always decodes into the same cells.
+// If it has cells of its own, it serves one task, and always decodes into them.
 type cellCodec struct {
 	fields []field
 	cells  []cell
@@ -183,8 +186,10 @@ func (c *cellCodec) Encode(dst []byte, cells *[]cell) ([]byte, error) {
 }
 
 func (c *cellCodec) Decode(data []byte, cells *[]cell) error {
-	clear(c.cells)
-	*cells = c.cells
+	if *cells = c.cells; c.cells == nil {
+		*cells = make([]cell, len(c.fields))
+	}
+	clear(*cells)
 	for next := 0; len(data) > 0; next++ {
 		name, fn, stored, rest := cutCell(data)
 		if rest == nil {
@@ -201,7 +206,7 @@ func (c *cellCodec) Decode(data []byte, cells *[]cell) error {
 			return fmt.Errorf("field %q was %s and is now %s; give the new field a new name", name, functionNames[fn], functionNames[c.fields[i].function])
 		}
 		stored.value.text = strings.Clone(stored.value.text)
-		c.cells[i] = stored
+		(*cells)[i] = stored
 	}
 	return nil
 }

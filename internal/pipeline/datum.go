@@ -161,6 +161,21 @@ func (d datum) appendJSON(dst []byte) ([]byte, error) {
 	return append(dst, "null"...), nil
 }
 
+// appendCanonical gives one value one spelling, whatever its spaces, escapes and order of
+// fields. It fails for null.
+func (d datum) appendCanonical(dst []byte) (_ []byte, err error) {
+	if d = d.scalar(); d.kind == encoded {
+		d, err = fromNative(d.native())
+	}
+	if err == nil && d.kind == null {
+		err = errors.New("it is null or missing")
+	}
+	if err != nil {
+		return dst, err
+	}
+	return d.appendJSON(dst)
+}
+
 // native converts d to the untyped form that expr computes with.
 func (d datum) native() any {
 	switch d = d.scalar(); {

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/weir/weir/codec"
@@ -41,17 +40,7 @@ func (d dedupe) setup(s *topology.Scope[string, message]) topology.Handler[strin
 	var buf []byte
 	return evaluating(d.by, func(*topology.Scope[string, message]) func(*record, datum) error {
 		return func(r *record, id datum) (err error) {
-			// One ID must have one spelling, whatever its spaces, escapes and order of fields.
-			if id = id.scalar(); id.kind == encoded {
-				id, err = fromNative(id.native())
-			}
-			if err == nil && id.kind == null {
-				err = errors.New("it is null or missing")
-			}
-			if err == nil {
-				buf, err = id.appendJSON(buf[:0])
-			}
-			if err != nil {
+			if buf, err = id.appendCanonical(buf[:0]); err != nil {
 				return fmt.Errorf("by: %w", err)
 			}
 			if !seen.Contains(borrow(buf)) {

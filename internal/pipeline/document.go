@@ -159,6 +159,15 @@ func (d *document) settings(n *yaml.Node, what string, required []string, option
 	return found
 }
 
+// flag reads a setting that is off unless it is given.
+func (d *document) flag(n *yaml.Node, what string) (on bool) {
+	text, ok := d.text(n, what)
+	if ok && (&yaml.Node{Kind: yaml.ScalarNode, Value: strings.ToLower(text)}).Decode(&on) != nil {
+		d.refuse(n, "%s must be true or false", what)
+	}
+	return on
+}
+
 // list returns a sequence's items. Anything else is a list of itself.
 func list(n *yaml.Node) []*yaml.Node {
 	switch n = resolve(n); {

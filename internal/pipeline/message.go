@@ -20,7 +20,7 @@ import (
 type message struct {
 	// json is valid JSON with no space around it, or "" for a tombstone.
 	json string
-	// bound has the fields of each aggregate so far.
+	// bound has the values of each binding so far.
 	bound []datum
 }
 
@@ -89,4 +89,71 @@ func tooDeep(s string) bool {
 		}
 	}
 	return depth > maxDepth
+}
+
+// A carriedCodec takes messages through an internal topic, or into a join's state. One with
+// bindings is a record separator, and then an object with the value and each of them by name.
+type carriedCodec struct {
+	bindings []binding
+	// keyedBy is in the format, so that a job with other keys cannot take over the state.
+	keyedBy string
+}
+
+const recordSeparator = "\x1e"
+
+func (c carriedCodec) Format() string         { return "JSON keyed by " + c.keyedBy }
+func (c carriedCodec) IsNull(m *message) bool { return m.json == "" && len(c.bindings) == 0 }
+
+func (c carriedCodec) Encode(dst []byte, m *message) (_ []byte, err error) {
+	if len(c.bindings) == 0 {
+		return append(dst, m.json...), nil
+	}
+	dst = append(dst, recordSeparator+"{"...)
+	bound := m.bound
+	for _, b := range c.bindings {
+		if dst = append(gjson.AppendJSONString(dst, b.name), ':'); b.fields == nil {
+			dst, err = bound[0].appendJSON(dst)
+		} else {
+			dst, err = appendObject(dst, b.fields, bound)
+		}
+		if err != nil {
+			return dst, err
+		}
+		dst, bound = append(dst, ','), bound[b.width():]
+	}
+	if m.json == "" {
+		return append(dst[:len(dst)-1], '}'), nil
+	}
+	return append(append(append(dst, `"value":`...), m.json...), '}'), nil
+}
+
+func appendObject(dst []byte, names []string, values []datum) (_ []byte, err error) {
+	separator := byte('{')
+	for i, name := range names {
+		if dst, err = values[i].appendJSON(append(gjson.AppendJSONString(append(dst, separator), name), ':')); err != nil {
+			return dst, fmt.Errorf("field %q: %w", name, err)
+		}
+		separator = ','
+	}
+	return append(dst, '}'), nil
+}
+
+// Decode gives null for what an earlier job did not bind.
+func (c carriedCodec) Decode(data []byte, m *message) error {
+	object, isObject := strings.CutPrefix(borrow(data), recordSeparator)
+	if m.json = object; isObject {
+		m.json = gjson.Get(object, "value").Raw
+	} else {
+		object = ""
+	}
+	for _, b := range c.bindings {
+		raw := gjson.Get(object, b.name).Raw
+		if b.fields == nil {
+			m.bound = append(m.bound, jsonDatum(raw))
+		}
+		for _, field := range b.fields {
+			m.bound = append(m.bound, jsonDatum(gjson.Get(raw, gjson.Escape(field)).Raw))
+		}
+	}
+	return nil
 }

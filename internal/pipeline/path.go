@@ -9,11 +9,15 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// A binding is an aggregate's name and fields, as the steps after it see them.
+// A binding is what a step gives those after it to see: an aggregate's fields or, with no
+// fields, the one value that a join has found.
 type binding struct {
 	name   string
 	fields []string
 }
+
+// width returns how many of a message's bound values are the binding's.
+func (b binding) width() int { return max(1, len(b.fields)) }
 
 // builtinNames are what every expression can see.
 var builtinNames = []string{"key", "value", "headers", "time"}
@@ -116,9 +120,12 @@ func (p path) root(bindings []binding) (eval evaluator, used int, err error) {
 
 	first := 0
 	for bindings[0].name != p[0] {
-		first, bindings = first+len(bindings[0].fields), bindings[1:]
+		first, bindings = first+bindings[0].width(), bindings[1:]
 	}
 	fields := bindings[0].fields
+	if fields == nil {
+		return func(r *record) (datum, error) { return r.Value.bound[first], nil }, 1, nil
+	}
 	values := make([]evaluator, len(fields))
 	for i := range fields {
 		values[i] = func(r *record) (datum, error) { return r.Value.bound[first+i], nil }

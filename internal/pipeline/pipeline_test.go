@@ -189,7 +189,7 @@ func TestChangedMeaningIsRefusedAtStart(t *testing.T) {
 	} {
 		position, _ := task.ParsePosition(nil)
 		for i, yaml := range deployments {
-			groups, err := compile(t, yaml).Groups()
+			groups, err := compile(t, yaml).Groups("app")
 			if err == nil {
 				_, err = position.TakeOver(groups[0], nil, 0)
 			}
@@ -259,7 +259,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"source: {topic: a}\nsink: {topic: a}": "line 2: the sink is the source",
 		strings.Repeat("#", maxBytes+1):        "1 MiB at most",
 
-		withSteps("- window: 5"):                                      `line 4: there is no step "window"`,
+		withSteps("- windows: 5"):                                     `line 4: there is no step "windows"`,
 		withSteps("- filter: true\n  map: value"):                     "line 5: a step has one name",
 		withSteps("  - map: value\n  - map: value\n - map: value"):    "line 6: did not find expected",
 		withSteps("- map: value\n- filter: \"a\" == key"):             "line 5: did not find expected",
@@ -309,7 +309,7 @@ func FuzzCompile(f *testing.F) {
 	f.Add("source: &a {topic: in, time: value.ts}\nsteps: [filter: key in ['a'], map: '{a: value?.b}']\nsink: *a")
 	f.Fuzz(func(t *testing.T, yaml string) {
 		if compiled, err := Compile("file", []byte(yaml)); err == nil {
-			if _, err := compiled.Groups(); err != nil {
+			if _, err := compiled.Groups("app"); err != nil {
 				t.Errorf("it compiled, but cannot start: %v", err)
 			}
 		}

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,8 +20,8 @@ import (
 
 var stateName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]{0,99}$`)
 
-// state reads the settings that every such step has.
-func (r *reader) state(settings map[string]*yaml.Node) (name string, options []stores.Option) {
+// name reads the name that every such step has.
+func (r *reader) name(settings map[string]*yaml.Node) string {
 	name, ok := r.text(settings["name"], "name")
 	switch {
 	case !ok:
@@ -30,39 +31,59 @@ func (r *reader) state(settings map[string]*yaml.Node) (name string, options []s
 		r.refuse(settings["name"], "the name %q is taken: choose another", name)
 	}
 	r.states = append(r.states, name)
-
-	if text, ok := r.text(settings["ttl"], "ttl"); ok {
-		// 1M could be a minute or a month.
-		ttl, err := str2duration.ParseDuration(strings.NewReplacer(" ", "", "W", "w", "D", "d", "H", "h", "S", "s").Replace(text))
-		if err != nil || ttl < time.Millisecond {
-			r.refuse(settings["ttl"], "ttl: %q is not a positive duration in ms, s, m (minutes), h, d or w, such as 90s or 7d", text)
-		}
-		options = append(options, stores.TTL(ttl))
-	}
-	return name, options
+	return name
 }
 
-func (r *reader) dedupe(n *yaml.Node) dedupe {
-	settings := r.settings(n, "dedupe", []string{"name"}, "by", "ttl")
-	var d dedupe
-	d.name, d.options = r.state(settings)
-	d.by, _ = r.expression(settings["by"], "by")
+// duration reads one that is no less than least. It is zero if there is none.
+func (r *reader) duration(n *yaml.Node, what string, least time.Duration) time.Duration {
+	text, ok := r.text(n, what)
+	if !ok {
+		return 0
+	}
+	// 1M could be a minute or a month.
+	d, err := str2duration.ParseDuration(strings.NewReplacer(" ", "", "W", "w", "D", "d", "H", "h", "S", "s").Replace(text))
+	if err != nil || d < least || d%time.Millisecond != 0 {
+		kind := map[time.Duration]string{time.Millisecond: "positive ", 0: "positive or zero "}[least]
+		r.refuse(n, "%s: %q is not a %sduration in ms, s, m (minutes), h, d or w, such as 90s or 7d", what, text, kind)
+		return max(least, time.Millisecond)
+	}
 	return d
 }
 
-func (r *reader) aggregate(n *yaml.Node) aggregate {
-	settings := r.settings(n, "aggregate", []string{"name", "fields"}, "only_changed", "ttl")
-	var a aggregate
-	a.name, a.options = r.state(settings)
-	b := binding{name: a.name}
-	pairs := r.pairs(settings["fields"], "fields")
+// anySign is the least of a duration that may be negative.
+const anySign = time.Duration(math.MinInt64)
+
+func (r *reader) ttl(n *yaml.Node) []stores.Option {
+	if n == nil {
+		return nil
+	}
+	return []stores.Option{stores.TTL(r.duration(n, "ttl", time.Millisecond))}
+}
+
+func (r *reader) dedupe(f flow, n *yaml.Node, label string) flow {
+	settings := r.settings(n, "dedupe", []string{"name"}, "by", "ttl")
+	d := dedupe{name: r.name(settings), options: r.ttl(settings["ttl"])}
+	d.by, _ = r.expression(f, settings["by"], "by")
+	return f.gather(d.name).process(label, d.setup)
+}
+
+func (r *reader) fields(f flow, n *yaml.Node) (fields []field, names []string) {
+	pairs := r.pairs(n, "fields")
 	if len(pairs) > maxFields {
-		r.refuse(settings["fields"], "an aggregate may have %d fields at most", maxFields)
+		r.refuse(n, "a step may have %d fields at most", maxFields)
 		pairs = nil
 	}
 	for _, p := range pairs {
-		a.fields, b.fields = append(a.fields, r.field(p)), append(b.fields, p.key.Value)
+		fields, names = append(fields, r.field(f, p)), append(names, p.key.Value)
 	}
+	return fields, names
+}
+
+func (r *reader) aggregate(f flow, n *yaml.Node, label string) flow {
+	settings := r.settings(n, "aggregate", []string{"name", "fields"}, "only_changed", "ttl")
+	a := aggregate{name: r.name(settings), options: r.ttl(settings["ttl"])}
+	b := binding{name: a.name}
+	a.fields, b.fields = r.fields(f, settings["fields"])
 	watched := list(settings["only_changed"])
 	if n := settings["only_changed"]; n != nil && len(watched) == 0 {
 		r.refuse(n, "only_changed must name at least one field")
@@ -75,8 +96,7 @@ func (r *reader) aggregate(n *yaml.Node) aggregate {
 			r.refuse(item, "only_changed takes a field or a [list, of, fields], and %q is not one of %s", field, strings.Join(b.fields, ", "))
 		}
 	}
-	r.bindings = append(r.bindings, b)
-	return a
+	return f.gather(a.name).process(label, a.setup).bind(b)
 }
 
 // isIdentifier is false for the words that expr keeps for itself.
@@ -99,7 +119,7 @@ var (
 	closesFirst  = regexp.MustCompile(`^[^(]*\)`)
 )
 
-func (r *reader) field(p pair) field {
+func (r *reader) field(in flow, p pair) field {
 	f, what := field{name: p.key.Value}, fmt.Sprintf("field %q", p.key.Value)
 	if f.name == "" || len(f.name) > 255 {
 		r.refuse(p.key, "a field's name takes 1 to 255 bytes")
@@ -116,7 +136,7 @@ func (r *reader) field(p pair) field {
 	var err error
 	switch f.function = function(index); {
 	case index < 0:
-		r.refuse(p.value, "%s must be one call of %s, as in sum(value.n)%s", what, strings.Join(functionNames, ", "), commentHint(p.value))
+		r.refuse(p.value, "%s must be one call of %s, as in sum(value.n)%s", what, strings.Join(functionNames[:fnEarliest], ", "), commentHint(p.value))
 	case f.function == fnCount:
 		if parts[2] != "" && parts[2] != "*" {
 			r.refuse(p.value, "%s: count takes no argument; to count some records, write 'sum(condition ? 1 : 0)'", what)
@@ -124,7 +144,7 @@ func (r *reader) field(p pair) field {
 	case parts[2] == "":
 		r.refuse(p.value, "%s: %s needs an argument, as in %[2]s(value.n)", what, parts[1])
 	default:
-		if f.argument, err = newExpression(parts[2], r.bindings); err != nil {
+		if f.argument, err = newExpression(parts[2], in.bindings); err != nil {
 			r.refuse(p.value, "%s: in the argument %q: %v", what, parts[2], err)
 		}
 	}

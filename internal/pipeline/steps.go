@@ -2,17 +2,12 @@ package pipeline
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/weir/weir/topology"
 )
-
-// A step is a process function with a name for its errors.
-type step struct {
-	name  string
-	setup func(*topology.Scope[string, message]) topology.Handler[string, message]
-}
 
 // evaluating returns a setup function whose handler passes each record, with the
 // result of e, to then.
@@ -30,16 +25,28 @@ func evaluating(e expression, then func(*topology.Scope[string, message]) func(*
 	}
 }
 
-func filtering(s *topology.Scope[string, message]) func(*record, datum) error {
+func deciding(yes, no func(message)) func(*record, datum) error {
 	return func(r *record, d datum) error {
 		switch d {
 		case jsonDatum("true"):
-			s.Emit(r.Value)
+			yes(r.Value)
 		case jsonDatum("false"):
+			no(r.Value)
 		default:
 			return fmt.Errorf("the result must be true or false, but is %s", d.describe())
 		}
 		return nil
+	}
+}
+
+func filtering(s *topology.Scope[string, message]) func(*record, datum) error {
+	return deciding(s.Emit, func(message) {})
+}
+
+// sorting sends what passes a test to side, and the rest on.
+func sorting(side *stream) func(*topology.Scope[string, message]) func(*record, datum) error {
+	return func(s *topology.Scope[string, message]) func(*record, datum) error {
+		return deciding(topology.EmitTo(s, side), s.Emit)
 	}
 }
 
@@ -63,18 +70,50 @@ func mapping(s *topology.Scope[string, message]) func(*record, datum) error {
 	}
 }
 
-// eventTime returns a function that all tasks may call to read a record's time.
-func eventTime(e expression) func(record) (time.Time, error) {
+// shared returns a function that all tasks may call to evaluate e.
+func shared(e expression) func(record) (datum, error) {
 	type reader struct {
 		eval    evaluator
 		current record
 	}
 	readers := sync.Pool{New: func() any { return &reader{eval: e.evaluator()} }}
-	return func(r record) (time.Time, error) {
+	return func(r record) (datum, error) {
 		reader := readers.Get().(*reader)
 		defer readers.Put(reader)
 		reader.current = r
 		d, err := reader.eval(&reader.current)
+		reader.current = record{}
+		// Only an object can be in the evaluator's own buffer.
+		if d.kind == encoded && d.text[0] == '{' {
+			d.text = strings.Clone(d.text)
+		}
+		return d, err
+	}
+}
+
+// textOf returns a function that gives e as a key or a name: a string as it is, and anything
+// else as JSON.
+func textOf(e expression) func(record) (string, error) {
+	eval := shared(e)
+	return func(r record) (string, error) {
+		d, err := eval(r)
+		if d = d.scalar(); err == nil && d.kind != text {
+			var spelt []byte
+			spelt, err = d.appendCanonical(nil)
+			d.text = borrow(spelt)
+		}
+		if err != nil {
+			return "", fmt.Errorf("%s: %w", e.source, err)
+		}
+		return d.text, nil
+	}
+}
+
+// eventTime returns a function that all tasks may call to read a record's time.
+func eventTime(e expression) func(record) (time.Time, error) {
+	eval := shared(e)
+	return func(r record) (time.Time, error) {
+		d, err := eval(r)
 		switch d = d.scalar(); {
 		case err != nil:
 			return time.Time{}, err

@@ -107,6 +107,18 @@ func (k *Kafka) Topic(suffix string, partitions int32, settings ...string) strin
 	return name
 }
 
+// Grow gives a topic so many partitions in all, and makes Produce use them.
+func (k *Kafka) Grow(topic string, partitions int) {
+	k.t.Helper()
+	resp, err := k.Admin.UpdatePartitions(k.Context(), partitions, topic)
+	Check(k.t, err, resp.Error())
+	Eventually(k.t, "the new partitions", func() bool {
+		ends, err := k.Admin.ListEndOffsets(k.Context(), topic)
+		return err == nil && ends.Error() == nil && len(ends[topic]) == partitions
+	})
+	k.client = k.Client()
+}
+
 // Delete deletes a topic.
 func (k *Kafka) Delete(topic string) {
 	k.t.Helper()

@@ -15,7 +15,8 @@ import (
 // refusal at commit time would fail the same epoch for ever, so the task checks
 // each message while it can still blame a record.
 type Topic struct {
-	Name string
+	Name       string
+	Partitions int32
 	// MaxBatchBytes is the topic's max.message.bytes.
 	MaxBatchBytes int
 	// Compacted topics refuse null keys.
@@ -103,7 +104,7 @@ type buffer struct {
 type message struct {
 	time                   int64
 	start                  uint32
-	keyLen, valueLen       int32 // -1: null
+	keyLen, valueLen       int32 // negative: null. A key of -2-n is for partition n.
 	firstHeader, endHeader uint32
 	topic                  uint32
 }
@@ -120,14 +121,16 @@ func (e *Epoch) Release() {
 // Len returns the number of messages.
 func (e *Epoch) Len() int { return len(e.messages) }
 
-// Message sets r to the i-th message. Its partition is the task's, which binds
-// the producer only for a changelog.
+// Message sets r to the i-th message. Its partition binds the producer only for a
+// changelog, or if it has no key.
 func (e *Epoch) Message(i int, r *kgo.Record) {
 	m := &e.messages[i]
 	*r = kgo.Record{Topic: e.topics[m.topic].Name, Partition: e.Partition, Timestamp: time.UnixMilli(m.time)}
 	rest := e.data[m.start:]
 	if m.keyLen >= 0 {
 		r.Key, rest = rest[:m.keyLen:m.keyLen], rest[m.keyLen:]
+	} else if m.keyLen < -1 {
+		r.Partition = -2 - m.keyLen
 	}
 	if m.valueLen >= 0 {
 		r.Value = rest[:m.valueLen:m.valueLen]
@@ -152,6 +155,12 @@ func (b *buffer) add(topic int, key, value []byte, at int64, headers []topology.
 		}
 		b.headers = append(b.headers, kgo.RecordHeader(h))
 	}
+}
+
+// addFor adds a message with no key, for one partition.
+func (b *buffer) addFor(topic int, partition int32, value []byte, at int64) {
+	b.add(topic, nil, value, at, nil)
+	b.messages[len(b.messages)-1].keyLen = -2 - partition
 }
 
 // truncate drops every message from the n-th on.

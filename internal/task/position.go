@@ -30,6 +30,12 @@ type Position struct {
 	// is later, those due then are in the middle of firing.
 	Watermark     int64 `json:"watermark"`
 	NextWatermark int64 `json:"next_watermark"`
+	// Ceilings are how far the watermark may go past a source that is quiet.
+	Ceilings []Ceiling `json:"ceilings,omitempty"`
+	// Outlets are the internal topics that the task writes to, or has written to and not
+	// seen drained. Forwards is set once its own input has been rescaled.
+	Outlets  []string `json:"outlets,omitempty"`
+	Forwards bool     `json:"forwards,omitempty"`
 	// Sequence is the number of the last element added to any list.
 	Sequence uint64 `json:"sequence,omitempty"`
 }
@@ -40,8 +46,11 @@ type SourcePosition struct {
 	Partitions int32  `json:"partitions"`
 	Offset     int64  `json:"offset"`
 	Watermark  int64  `json:"watermark"`
-	// ActiveAt is when the task last had a record from it, or first opened.
-	ActiveAt int64 `json:"active_at"`
+	// For an internal topic, Senders has what each task that writes there last said, and
+	// the formats are those of its codecs.
+	Senders     []Progress `json:"senders,omitempty"`
+	KeyFormat   string     `json:"key_format,omitempty"`
+	ValueFormat string     `json:"value_format,omitempty"`
 }
 
 // A StatePosition describes one state and its changelog.
@@ -115,6 +124,9 @@ func (e MissingStateError) Error() string {
 // record comes. A later restore could not otherwise tell that input had been lost
 // meanwhile, or would go by a TTL that no longer held.
 func (p *Position) TakeOver(g *topology.Group, dropped []string, now int64) (changed bool, err error) {
+	if p.Forwards != g.Forwards && (p.Forwards || len(p.Sources) > 0) {
+		return false, fmt.Errorf("topic %q has been rescaled since this instance started, or the topic that it is then read through was deleted or made by hand", g.Name())
+	}
 	for _, name := range slices.Sorted(maps.Keys(p.States)) {
 		if slices.Contains(dropped, name) {
 			delete(p.States, name)
@@ -159,17 +171,29 @@ func (p *Position) TakeOver(g *topology.Group, dropped []string, now int64) (cha
 			return false, fmt.Errorf("state %q was built from topic %q, but the job now builds it from %q: %s", b.State, s.Broadcast.Topic, b.Topic, remedy)
 		}
 	}
-	for _, topic := range g.Sources {
+	for i, topic := range g.Sources {
 		changed = changed || p.Sources[topic] == nil
-		p.Source(topic, now)
+		at, input := p.Source(topic), g.Inputs[i]
+		if at.KeyFormat != "" && (at.KeyFormat != input.KeyFormat || at.ValueFormat != input.ValueFormat) {
+			return false, fmt.Errorf("%q has re-keyed records by %s, with values in %s, but the job now has %s and %s: "+
+				"put it back or, to start afresh, rename it and its states, and add the old names to WEIR_DROP_STATES",
+				input.Name, at.KeyFormat, at.ValueFormat, input.KeyFormat, input.ValueFormat)
+		}
+		at.KeyFormat, at.ValueFormat = input.KeyFormat, input.ValueFormat
 	}
+	for _, topic := range g.Outlets {
+		if !slices.Contains(p.Outlets, topic) {
+			p.Outlets, changed = append(p.Outlets, topic), true
+		}
+	}
+	p.Forwards = g.Forwards
 	return changed, nil
 }
 
 // Source returns the position in a topic, which it adds if need be.
-func (p *Position) Source(topic string, now int64) *SourcePosition {
+func (p *Position) Source(topic string) *SourcePosition {
 	if p.Sources[topic] == nil {
-		p.Sources[topic] = &SourcePosition{Watermark: math.MinInt64, ActiveAt: now}
+		p.Sources[topic] = &SourcePosition{Watermark: math.MinInt64}
 	}
 	return p.Sources[topic]
 }

@@ -3,6 +3,14 @@ package task
 // Open reports whether there is an epoch to seal.
 func (t *Task) Open() bool { return t.epoch != nil }
 
+// Messages returns how many the open epoch has so far, which will be its first.
+func (t *Task) Messages() int {
+	if t.epoch == nil {
+		return 0
+	}
+	return t.epoch.Len()
+}
+
 // EpochSize returns about the memory that the open epoch will take once sealed.
 func (t *Task) EpochSize() int {
 	if t.epoch == nil {

@@ -22,16 +22,19 @@ import (
 
 // Config says what a task runs and where its messages go.
 type Config struct {
-	Group     *topology.Group
-	Partition int32
+	Group *topology.Group
+	// The task is number Partition of Partitions.
+	Partition, Partitions int32
 	// Logs has the changelog of each of the group's states, and then the position topic.
 	Logs []Topic
 	// Sinks is in the order of the group's.
 	Sinks []Topic
 	// DeadLetters is nil if a failed record is to stop the task.
 	DeadLetters *Topic
-	// ManualWatermark leaves the watermark to AdvanceWatermark alone.
+	// ManualWatermark leaves the watermarks of the job's inputs to AdvanceWatermark alone.
 	ManualWatermark bool
+	// AnnounceAtOnce lifts the limit on how often the task tells others of its progress.
+	AnnounceAtOnce bool
 }
 
 // A Task is used by one goroutine at a time, except that Committed may be called
@@ -48,10 +51,15 @@ type Task struct {
 	sources    []*SourcePosition // the position's, in the group's order
 	partitions int               // if keys must be where murmur2 puts them; else 0
 	epoch      *Epoch            // nil until there is something to commit
-	clocks
+	timers
+	tide
+	announcer
 
 	firstOutput int // of the current record, in the epoch
 	outputBytes int
+	envelope    []byte
+	unwrapped   kgo.Record
+	heads       []int64 // the time of each source's next record
 	keys        [][]byte
 	lent        []byte
 }
@@ -87,7 +95,8 @@ func (t *Task) Resume(position Position, changed bool, now int64) error {
 	for i, d := range t.Group.States {
 		t.store.SetExpiry(i, position.States[d.Name].Expiry)
 	}
-	t.startClocks(now)
+	t.startTimers(now)
+	t.startTide()
 
 	for _, operator := range t.job.Operators {
 		for _, open := range operator.Open {
@@ -126,12 +135,18 @@ func (t *Task) begin() {
 func (t *Task) sink(name string) topology.Raw {
 	index := len(t.Logs) + slices.Index(t.Group.Sinks, name)
 	topic := &t.topics[index]
+	internal := slices.Contains(t.Group.Outlets, name)
 	return func(key, value []byte, at time.Time, headers []topology.Header) error {
-		size, ms := messageSize(key, value, headers), at.UnixMilli()
+		ms := at.UnixMilli()
 		// A timer for just after "no watermark yet" has no time that means anything.
 		if ms < math.MinInt64/2 {
 			ms = t.job.Now
 		}
+		if internal {
+			t.envelope = wrap(t.envelope[:0], ms, value)
+			value, ms = t.envelope, t.job.Now
+		}
+		size := messageSize(key, value, headers)
 		if err := topic.check(key, size, ms, t.job.Now); err != nil {
 			return err
 		}
@@ -157,51 +172,6 @@ func (t *Task) spent(budget Budget) bool {
 	return budget.Pause.Load() || t.EpochSize() >= budget.EpochBytes || t.store.Size() > budget.CacheBytes
 }
 
-// Process handles records, which come in order from the group's source of that
-// index, and returns how many it consumed. Timers fire between them as they fall
-// due. The records are only lent.
-func (t *Task) Process(source int, records []*kgo.Record, now int64, budget Budget) (int, error) {
-	if done, err := t.Tick(now, budget); !done {
-		return 0, err
-	}
-	t.keys = t.keys[:0]
-	defer func() { clear(t.keys) }()
-	for _, r := range records {
-		if r.Key != nil && !r.Attrs.IsControl() {
-			t.keys = append(t.keys, r.Key)
-		}
-	}
-	if err := t.store.Prefetch(t.keys, budget.CacheBytes/4); err != nil {
-		return 0, err
-	}
-	t.begin()
-	at := t.sources[source]
-	for i, r := range records {
-		// A transaction marker only moves the offset. Left behind, the offset
-		// would look like lost input once retention had removed the marker.
-		if !r.Attrs.IsControl() {
-			if err := t.checkPlacement(r); err != nil {
-				return i, err
-			}
-			ok, err := t.handle(t.job.Inputs[source], r.Key, r)
-			if err != nil {
-				return i, err
-			}
-			if ok {
-				t.observe(source)
-			}
-		}
-		at.Offset = r.Offset + 1
-		if t.spent(budget) {
-			return i + 1, nil
-		}
-		if done, err := t.fire(budget); !done {
-			return i + 1, err
-		}
-	}
-	return len(records), nil
-}
-
 // Broadcast is Process for one partition of the group's broadcast of that index.
 // If it consumes all the records, the partition has been read up to next.
 func (t *Task) Broadcast(index int, partition int32, records []*kgo.Record, next, now int64, budget Budget) (int, error) {
@@ -219,19 +189,6 @@ func (t *Task) Broadcast(index int, partition int32, records []*kgo.Record, next
 	}
 	*offset = next
 	return len(records), nil
-}
-
-var murmur2 = kgo.StickyKeyPartitioner(nil).ForTopic("")
-
-// PartitionOf returns which of n partitions murmur2 gives r's key, which is not null.
-func PartitionOf(r *kgo.Record, n int) int { return murmur2.Partition(r, n) }
-
-func (t *Task) checkPlacement(r *kgo.Record) error {
-	if t.partitions > 0 && r.Key != nil && PartitionOf(r, t.partitions) != int(t.Partition) {
-		return fmt.Errorf("topic %q, partition %d, offset %d: the key is not in the partition that murmur2 gives it, "+
-			"so merging the topics %q could split its state: have their producers use murmur2", r.Topic, r.Partition, r.Offset, t.Group.Sources)
-	}
-	return nil
 }
 
 // handle consumes r, and reports whether it got through rather than being set aside.

@@ -47,7 +47,7 @@ func open(t *testing.T, backend stores.Backend, build func(in *stream)) *task.Ta
 	t.Helper()
 	job := topology.New("job")
 	build(topology.Source(job, text("in")))
-	groups, err := job.Groups()
+	groups, err := job.Groups("app")
 	check(t, err)
 	config := task.Config{Group: groups[0], DeadLetters: new(topic("dlq"))}
 	for _, state := range config.Group.States {
@@ -82,8 +82,7 @@ func inputs(pairs ...string) []*kgo.Record {
 func transcript(t *testing.T, build func(in *stream), pairs ...string) string {
 	t.Helper()
 	core := open(t, memory.NewBudget(0).Open(), build)
-	_, err := core.Process(0, inputs(pairs...), 1000, unlimited)
-	check(t, err)
+	check(t, core.Process([][]*kgo.Record{inputs(pairs...)}, 1000, unlimited))
 	epoch := core.Seal(1000)
 	defer epoch.Release()
 	if epoch.Offsets[0] != int64(len(pairs)) {
@@ -235,7 +234,8 @@ func TestAStorageFaultIsNotTheRecords(t *testing.T) {
 				}
 			})
 		})
-		if n, err := core.Process(0, records, 0, unlimited); n != 0 || !errors.Is(err, errDisk) {
+		err := core.Process([][]*kgo.Record{records}, 0, unlimited)
+		if n := core.Offset(0); n != 0 || !errors.Is(err, errDisk) {
 			t.Errorf("consumed %d records, with error %v", n, err)
 		}
 	}
@@ -250,7 +250,9 @@ func TestAnEpochEndsOnSizeOrWhenTold(t *testing.T) {
 		"cache": {Pause: unlimited.Pause, EpochBytes: math.MaxInt, CacheBytes: 1},
 	} {
 		core := open(t, memory.NewBudget(0).Open(), func(in *stream) { topology.Process(in, "concat", concat("state")) })
-		if n, err := core.Process(0, inputs("a=1", "b=2"), 0, budget); n != 1 || err != nil || core.Seal(0).Offsets[0] != 1 {
+		waiting := [][]*kgo.Record{inputs("a=1", "b=2")}
+		err := core.Process(waiting, 0, budget)
+		if n := 2 - len(waiting[0]); n != 1 || err != nil || core.Seal(0).Offsets[0] != 1 {
 			t.Errorf("%s: consumed %d records, with error %v", name, n, err)
 		}
 	}

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -11,6 +12,22 @@ import (
 // context ends. Bytes cross by a pipe, so that it never holds the caller's reader or
 // buffer.
 
+// running limits those goroutines, since each that hangs holds a thread.
+var running = make(chan struct{}, 64)
+
+func spawn(ctx context.Context, do func()) error {
+	select {
+	case running <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	go func() {
+		defer func() { <-running }()
+		do()
+	}()
+	return nil
+}
+
 // detach returns what call does, unless ctx ends first.
 func detach[T any](ctx context.Context, call func() (T, error)) (T, error) {
 	var result, zero T
@@ -18,11 +35,13 @@ func detach[T any](ctx context.Context, call func() (T, error)) (T, error) {
 		return zero, ctx.Err()
 	}
 	done := make(chan error, 1)
-	go func() {
+	if err := spawn(ctx, func() {
 		var err error
 		result, err = call()
 		done <- err
-	}()
+	}); err != nil {
+		return zero, err
+	}
 	select {
 	case err := <-done:
 		if err != nil && ctx.Err() != nil {
@@ -62,22 +81,24 @@ func detachWrite(ctx context.Context, data io.Reader, size int64, write func(io.
 func detachRead(ctx context.Context, open func() (io.ReadCloser, error)) (io.ReadCloser, error) {
 	r, w := io.Pipe()
 	stop := context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })
-	err := detachErr(ctx, func() error {
+	opened := make(chan error, 1)
+	err := spawn(ctx, func() {
 		object, err := open()
-		if err != nil {
-			return err
+		if opened <- err; err != nil {
+			return
 		}
-		go func() {
-			defer stop()
-			defer object.Close()
-			_, err := io.Copy(w, object)
-			if ctx.Err() != nil {
-				err = ctx.Err()
-			}
-			w.CloseWithError(err)
-		}()
-		return nil
+		defer stop()
+		defer object.Close()
+		_, err = io.Copy(w, object)
+		w.CloseWithError(cmp.Or(ctx.Err(), err))
 	})
+	if err == nil {
+		select {
+		case err = <-opened:
+		case <-ctx.Done():
+		}
+		err = cmp.Or(ctx.Err(), err)
+	}
 	if err != nil {
 		stop()
 		r.CloseWithError(err)

@@ -10,6 +10,7 @@
 package topologytest
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -71,6 +72,11 @@ type Driver struct {
 	tasks  []*runner
 	// sent has every record of each topic, for a broadcast state that is added later.
 	sent map[string][]*kgo.Record
+	// ends has the offset after each partition's last record, and clock what follows from
+	// those of the job's inputs.
+	ends              map[partition]int64
+	watch             task.Watch[partition]
+	clock, tableClock int64
 }
 
 // New starts the job. It is closed when the test ends.
@@ -81,7 +87,7 @@ func New(t testing.TB, job *topology.Topology, options ...Option) *Driver {
 
 func start(t testing.TB, job *topology.Topology, s settings, random *rand.Rand) *Driver {
 	t.Helper()
-	d := &Driver{settings: s, t: t, random: random, now: s.start.UnixMilli(), sent: map[string][]*kgo.Record{}}
+	d := &Driver{settings: s, t: t, random: random, now: s.start.UnixMilli(), sent: map[string][]*kgo.Record{}, ends: map[partition]int64{}}
 	t.Cleanup(func() {
 		for _, r := range d.tasks {
 			r.close()
@@ -102,7 +108,7 @@ func (d *Driver) check(err error) {
 // one would have in WEIR_DROP_STATES.
 func (d *Driver) Deploy(job *topology.Topology, dropped ...string) {
 	d.t.Helper()
-	groups, err := job.Groups()
+	groups, err := job.Groups("app")
 	d.check(err)
 	d.commit()
 	old := d.tasks
@@ -139,9 +145,11 @@ func (d *Driver) Restart() {
 		r.close()
 		r.disk = d.disk()
 	}
+	d.observe()
 	for _, r := range d.tasks {
 		r.restart()
 	}
+	d.settle()
 }
 
 func (d *Driver) commit() {
@@ -158,27 +166,38 @@ func (d *Driver) Now() time.Time { return time.UnixMilli(d.now) }
 func (d *Driver) Advance(by time.Duration) {
 	d.t.Helper()
 	d.now += by.Milliseconds()
+	d.observe()
 	for _, r := range d.tasks {
 		r.do(r.tick)
 	}
+	d.settle()
 }
 
-// AdvanceWatermark moves every task's watermark to at, unless it is there already.
-func (d *Driver) AdvanceWatermark(at time.Time) {
+// AdvanceWatermark moves the watermark of the named inputs, or of all, to at, unless it is
+// there already.
+func (d *Driver) AdvanceWatermark(at time.Time, topics ...string) {
 	d.t.Helper()
 	for _, r := range d.tasks {
 		r.do(func(now int64) (bool, error) {
-			r.core.AdvanceWatermark(at.UnixMilli())
+			for i, input := range r.group.Inputs {
+				if input.Feeder == nil && !input.Table && (len(topics) == 0 || slices.Contains(topics, r.group.Sources[i])) {
+					r.core.AdvanceWatermark(i, at.UnixMilli())
+				}
+			}
 			return r.tick(now)
 		})
 	}
+	d.settle()
 }
 
-// Watermark returns the least of the tasks' watermarks.
+// Watermark returns the least of the tasks' watermarks, leaving out those that only pass
+// their records on to another.
 func (d *Driver) Watermark() time.Time {
-	least := d.tasks[0].core.Watermark()
+	least := int64(math.MaxInt64)
 	for _, r := range d.tasks {
-		least = min(least, r.core.Watermark())
+		if len(r.group.Outlets) == 0 {
+			least = min(least, r.core.Watermark())
+		}
 	}
 	return time.UnixMilli(least)
 }
@@ -195,20 +214,16 @@ func (d *Driver) partitionOf(key []byte) int32 {
 func (d *Driver) SendRaw(topic string, key, value []byte, at time.Time, headers []topology.Header) {
 	d.t.Helper()
 	record := &kgo.Record{
-		Topic: topic, Partition: d.partitionOf(key), Offset: int64(len(d.sent[topic])),
+		Topic: topic, Partition: d.partitionOf(key),
 		Key: slices.Clone(key), Value: slices.Clone(value), Timestamp: time.UnixMilli(at.UnixMilli()),
 	}
 	for _, h := range headers {
 		record.Headers = append(record.Headers, kgo.RecordHeader{Key: h.Key, Value: slices.Clone(h.Value)})
 	}
-	d.sent[topic] = append(d.sent[topic], record)
-	read := false
-	for _, r := range d.tasks {
-		read = r.send(record) || read
-	}
-	if !read {
+	if !d.deliver(record) {
 		d.t.Fatalf("the job does not read topic %q", topic)
 	}
+	d.settle()
 }
 
 // Send gives the job one record, with the clock's time as its timestamp.

@@ -51,7 +51,7 @@ func differ(got, want []string) string {
 func (d *Driver) transcript() (lines []string) {
 	d.commit()
 	for _, r := range d.tasks {
-		for _, topic := range append(slices.Clone(r.group.Sinks), deadLetterTopic) {
+		for _, topic := range append(slices.Clone(r.group.Sinks[len(r.group.Outlets):]), deadLetterTopic) {
 			for _, record := range r.log.topics[topic] {
 				headers := slices.DeleteFunc(headersOf(record), func(h topology.Header) bool { return h.Key == "weir.stack" })
 				lines = append(lines, fmt.Sprintf("to %s: %q = %q at %d with %q", topic, record.Key, record.Value, record.Timestamp.UnixMilli(), headers))

@@ -3,6 +3,7 @@ package topologytest
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -89,13 +90,14 @@ type runner struct {
 // A step is one thing for a task to do. It is called until it says that it has
 // finished, and must do no harm if it has been partly committed.
 type step struct {
-	now int64
-	run func(now int64) (done bool, err error)
+	now  int64
+	ends task.Ends
+	run  func(now int64) (done bool, err error)
 }
 
-func destination(name string) task.Topic {
+func (d *Driver) destination(name string) task.Topic {
 	const kafkaDefault = 1048588
-	return task.Topic{Name: name, MaxBatchBytes: kafkaDefault, MaxAhead: math.MaxInt64, MaxBehind: math.MaxInt64}
+	return task.Topic{Name: name, Partitions: int32(d.partitions), MaxBatchBytes: kafkaDefault, MaxAhead: math.MaxInt64, MaxBehind: math.MaxInt64}
 }
 
 // restart opens the task at the driver's time, and catches up with the broadcasts.
@@ -118,14 +120,15 @@ func (r *runner) open(now int64) {
 	d.check(err)
 	r.store, err = stores.Open(r.backend)
 	d.check(err)
-	config := task.Config{Group: r.group, Partition: r.partition, DeadLetters: new(destination(deadLetterTopic)), ManualWatermark: d.manualWatermark}
+	config := task.Config{Group: r.group, Partition: r.partition, Partitions: int32(d.partitions), DeadLetters: new(d.destination(deadLetterTopic))}
+	config.ManualWatermark, config.AnnounceAtOnce = d.manualWatermark, true
 	config.DeadLetters.MaxBatchBytes = math.MaxInt32
 	for _, state := range r.group.States {
-		config.Logs = append(config.Logs, destination(changelogOf(state.Name)))
+		config.Logs = append(config.Logs, d.destination(changelogOf(state.Name)))
 	}
-	config.Logs = append(config.Logs, destination(positionTopic))
+	config.Logs = append(config.Logs, d.destination(positionTopic))
 	for _, sink := range r.group.Sinks {
-		config.Sinks = append(config.Sinks, destination(sink))
+		config.Sinks = append(config.Sinks, d.destination(sink))
 	}
 	r.core, err = task.New(config, r.store)
 	d.check(err)
@@ -237,8 +240,11 @@ func (r *runner) send(record *kgo.Record) (read bool) {
 			if r.core.Offset(source) > record.Offset {
 				return r.tick(now)
 			}
-			_, err := r.core.Process(source, []*kgo.Record{record}, now, r.budget)
-			return false, err
+			waiting := make([][]*kgo.Record, len(r.group.Sources))
+			if waiting[source] = []*kgo.Record{record}; !r.core.Ready(waiting) {
+				return false, fmt.Errorf("a record of topic %q would wait for ever", record.Topic)
+			}
+			return false, r.core.Process(waiting, now, r.budget)
 		})
 	}
 	return read || source >= 0
@@ -258,12 +264,12 @@ func (r *runner) broadcast(index int, record *kgo.Record) {
 func (r *runner) do(run func(now int64) (done bool, err error)) {
 	d := r.driver
 	d.t.Helper()
-	r.pending = append(r.pending, step{d.now, run})
+	r.pending = append(r.pending, step{d.now, r.ends(), run})
 	for next := len(r.pending) - 1; ; {
 		r.budget = task.Budget{Pause: new(atomic.Bool), EpochBytes: math.MaxInt, CacheBytes: math.MaxInt}
 		last := next == len(r.pending)-1
 		r.budget.Pause.Store(last && d.chance(2))
-		r.core.SetEnds(nil, r.pending[next].now) // there is never a backlog
+		r.core.SetEnds(r.pending[next].ends)
 		done, err := r.pending[next].run(r.pending[next].now)
 		d.check(err)
 		switch {

@@ -103,8 +103,10 @@ func echo(s *topology.Scope[string, int64]) topology.Handler[string, int64] {
 
 func main() {
 	t := topology.New("chaos")
-	in := topology.Source(t, topic("in", codec.Int64))
+	in := topology.Source(t, topic("in", codec.Int64).OutOfOrder(700*time.Millisecond))
 	topology.Process(in, "echo", echo).Sink(topic("echoes", codec.Int64))
 	topology.Process(in, "mix", mix).Sink(topic("out", codec.String))
+	window(in)
+	join(t, in)
 	processor.Main(t)
 }

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -10,24 +11,21 @@ import (
 	"github.com/weir/weir/topology"
 )
 
-// clocks is what a task needs to follow processing time and event time.
+// timers is what a task needs to act on processing time and event time.
 //
 // The watermark moves after each record, not on a period, and its timers fire
 // before the next. So what fires when depends only on the input.
-type clocks struct {
+type timers struct {
 	// eventTimers has an item for each operator, upstream first.
 	eventTimers      [][]topology.TimerSet
 	hasEventTimers   bool
 	processingTimers []topology.TimerSet
-	// ends has each source's end offset, as it was at endsAt.
-	ends     []int64
-	endsAt   int64
-	sealedAt int64
+	sealedAt         int64
 }
 
-func (t *Task) startClocks(now int64) {
+func (t *Task) startTimers(now int64) {
 	t.job.Watermark, t.job.NextWatermark = t.position.Watermark, t.position.NextWatermark
-	t.ends, t.sealedAt = make([]int64, len(t.sources)), now
+	t.sealedAt = now
 	t.eventTimers = make([][]topology.TimerSet, len(t.job.Operators))
 	for i, operator := range t.job.Operators {
 		for _, set := range operator.Timers {
@@ -46,60 +44,6 @@ func (t *Task) setTime(now int64) {
 	t.store.SetTime(now)
 }
 
-// SetEnds tells the task where its sources ended at a time. Only that can show one
-// to be idle: records that have not arrived may just not have been fetched.
-func (t *Task) SetEnds(ends []int64, at int64) {
-	copy(t.ends, ends)
-	t.endsAt = at
-}
-
-// Offset returns where a source resumes.
-func (t *Task) Offset(source int) int64 { return t.sources[source].Offset }
-
-// Watermark returns the event time that every operator has reached.
-func (t *Task) Watermark() int64 { return t.job.Watermark }
-
-// AdvanceWatermark moves the watermark to at, unless it is there already. The next
-// Tick fires the timers.
-func (t *Task) AdvanceWatermark(at int64) {
-	// One move must finish before the next begins, or where a task paused would
-	// decide which watermarks its handlers saw.
-	if at > t.job.Watermark && t.job.NextWatermark == t.job.Watermark {
-		t.begin()
-		t.job.NextWatermark = at
-	}
-}
-
-// observe takes the time of a record that has just got through.
-func (t *Task) observe(source int) {
-	at := t.sources[source]
-	at.ActiveAt = t.job.Now
-	if behind := t.Group.Clocks[source].OutOfOrder.Milliseconds() + 1; t.job.RecordTime > at.Watermark+behind {
-		at.Watermark = t.job.RecordTime - behind
-		t.AdvanceWatermark(t.combined())
-	}
-}
-
-func (t *Task) idle(source int) bool {
-	after, at := t.Group.Clocks[source].IdleAfter.Milliseconds(), t.sources[source]
-	return after > 0 && at.Offset >= t.ends[source] && t.endsAt >= at.ActiveAt+after
-}
-
-// combined returns the least of the active sources' watermarks or, if all are idle,
-// the greatest.
-func (t *Task) combined() int64 {
-	least, greatest := int64(math.MaxInt64), int64(math.MinInt64)
-	if t.ManualWatermark {
-		return greatest
-	}
-	for i, at := range t.sources {
-		if greatest = max(greatest, at.Watermark); !t.idle(i) {
-			least = min(least, at.Watermark)
-		}
-	}
-	return min(least, greatest)
-}
-
 // Tick does what the time calls for, and reports whether it has finished. If the
 // budget ran out first, a later Tick or Process goes on.
 func (t *Task) Tick(now int64, budget Budget) (done bool, err error) {
@@ -110,20 +54,32 @@ func (t *Task) Tick(now int64, budget Budget) (done bool, err error) {
 	if now >= t.expiryDue() {
 		t.begin()
 	}
+	// A timer may emit to a join.
+	if !t.tablesLoaded() {
+		return true, nil
+	}
 	if done, err = t.fire(budget); !done {
 		return false, err
 	}
-	t.AdvanceWatermark(t.combined())
-	return t.fire(budget)
+	t.raiseCeiling()
+	t.advance()
+	if done, err = t.fire(budget); !done {
+		return false, err
+	}
+	return true, t.announce()
 }
 
 // NextTick returns the time from which Tick has something to do.
 func (t *Task) NextTick() (int64, error) {
+	if !t.tablesLoaded() {
+		return t.expiryDue(), nil
+	}
 	if max(t.job.NextWatermark, t.combined()) > t.job.Watermark {
 		return math.MinInt64, nil
 	}
 	_, next, err := earliest(t.processingTimers)
-	return min(next, t.expiryDue()), err
+	announcement, announceErr := t.announcementDue()
+	return min(next, t.expiryDue(), t.ceilingDue(), announcement), cmp.Or(err, announceErr)
 }
 
 // sweepPeriod is how far a state's floor moves between two sweeps.
@@ -189,6 +145,11 @@ func (t *Task) drain(sets []topology.TimerSet, until int64, budget Budget) (done
 			timer := &kgo.Record{Topic: t.Group.Name(), Partition: t.Partition, Key: key, Timestamp: time.UnixMilli(at)}
 			if err = t.deadLetter(timer, set.Name, rejected); err != nil {
 				set.PutBack()
+			} else if set.Skip != nil {
+				_, err = t.run(key, func() error {
+					set.Skip(at)
+					return nil
+				})
 			}
 		}
 		if err != nil {

@@ -1,0 +1,216 @@
+package processor
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weir/weir/changelog"
+	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/internal/task"
+	"github.com/weir/weir/stores"
+)
+
+// This file holds how a rescale moves the entries of states.
+
+// A batch is records that are committed whenever there are enough of them.
+type batch struct {
+	records []*kgo.Record
+	bytes   int
+}
+
+const batchLimit = 8 << 20
+
+// add reports whether the batch is then full.
+func (b *batch) add(r *kgo.Record) bool {
+	b.records, b.bytes = append(b.records, r), b.bytes+recordBytes+len(r.Key)+len(r.Value)
+	return b.bytes >= batchLimit
+}
+
+func (b *batch) take() []*kgo.Record {
+	records := b.records
+	*b = batch{}
+	return records
+}
+
+// changelogOf returns a state's changelog and the bounds of one task's part, having checked
+// that it is whole. They are empty for a state that is new to the task.
+func (r *rescale) changelogOf(ctx context.Context, name string, partition int32, state *task.StatePosition) (topic cluster.Topic, _ cluster.Bounds, err error) {
+	if state.TopicID == "" {
+		return topic, cluster.Bounds{}, nil
+	}
+	if topic, err = r.describe(ctx, changelog.StateTopic(r.AppID, name)); err != nil {
+		return topic, cluster.Bounds{}, err
+	}
+	bounds, err := r.bounds(ctx, topic)
+	if err != nil {
+		return topic, cluster.Bounds{}, err
+	}
+	if topic.ID.String() != state.TopicID || bounds[partition].End < state.End || bounds[partition].Start > 0 && state.Floor == 0 {
+		return topic, cluster.Bounds{}, fmt.Errorf("the changelog %q was deleted or truncated, so state %q is lost", topic.Name, name)
+	}
+	return topic, bounds[partition], nil
+}
+
+func (r *rescale) home(key []byte) int32 {
+	return int32(task.PartitionOf(&kgo.Record{Key: key}, int(r.plan.To)))
+}
+
+// An element of an operator list ends in its sequence number.
+func sequenceOf(key []byte) uint64 { return binary.BigEndian.Uint64(key[len(key)-8:]) }
+
+// leaves reports whether an entry is one that an old task is not to keep.
+func (r *rescale) leaves(kind stores.Kind, partition int32, key []byte) bool {
+	switch kind {
+	case stores.KindBroadcast:
+		return false
+	case stores.KindOperatorList, stores.KindUnionList:
+		return sequenceOf(key) <= r.plan.Sequence
+	}
+	return r.home(kind.KeyOf(key)) != partition
+}
+
+func (r *rescale) copyState(ctx context.Context) error {
+	if err := r.provideTopics(ctx); err != nil {
+		return err
+	}
+	positions, err := r.oldPositions(ctx)
+	if err != nil {
+		return err
+	}
+	dir, err := openStateDir(r.Config)
+	if err != nil {
+		return err
+	}
+	defer dir.close()
+	engine := newEngine(r.StateBackend, newBudget(r.Config).backend)
+	defer engine.close()
+
+	for r.plan.Copied < r.plan.From {
+		// What is noted meanwhile must say where this task began.
+		partition, dealt := r.plan.Copied, maps.Clone(r.plan.Dealt)
+		for _, state := range r.before.States {
+			scratch, err := dir.scratch()
+			if err != nil {
+				return err
+			}
+			backend, err := engine.open(scratch)
+			if err == nil {
+				err = r.copyTask(ctx, backend, state, partition, positions[partition].States[state.Name], dealt)
+				backend.Close()
+			}
+			if err := errors.Join(err, os.RemoveAll(scratch)); err != nil {
+				return err
+			}
+		}
+		if r.plan.Copied, r.plan.Dealt = partition+1, dealt; r.plan.Copied == r.plan.From {
+			r.plan.Step = moving
+		}
+		if err := r.note(ctx, nil, nil); err != nil {
+			return err
+		}
+		r.Logger.Info("copied", "tasks", r.plan.Copied, "of", r.plan.From)
+	}
+	return nil
+}
+
+// copyTask copies what one old task has of one state. It goes by what is live, not by the
+// log's records: the history of a key that left in an earlier rescale ends in a delete.
+func (r *rescale) copyTask(ctx context.Context, backend stores.Backend, d stores.Declaration, partition int32, state *task.StatePosition, dealt map[string]uint64) error {
+	topic, bounds, err := r.changelogOf(ctx, d.Name, partition, state)
+	if err == nil {
+		err = r.load(ctx, backend, topic, partition, bounds)
+	}
+	if err != nil {
+		return err
+	}
+	var b batch
+	var failure error
+	write := func(to int32, key, value []byte) {
+		if failure == nil && b.add(&kgo.Record{Topic: topic.Name, Partition: to, Key: bytes.Clone(key), Value: bytes.Clone(value)}) {
+			failure = r.note(ctx, b.take(), nil)
+		}
+	}
+	err = backend.Scan([]byte{0}, []byte{1}, func(key, value []byte) bool {
+		switch key = key[1:]; {
+		case stores.WrittenAt(value) < state.Floor:
+		case d.Kind == stores.KindBroadcast:
+			for to := partition + r.plan.From; to < r.plan.To; to += r.plan.From {
+				write(to, key, value)
+			}
+		case !r.leaves(d.Kind, partition, key):
+		case d.Kind == stores.KindOperatorList || d.Kind == stores.KindUnionList:
+			to := int32(dealt[d.Name] % uint64(r.plan.To))
+			dealt[d.Name]++
+			write(to, binary.BigEndian.AppendUint64(slices.Clip(key[:len(key)-8]), r.plan.Sequence+dealt[d.Name]), value)
+		default:
+			write(r.home(d.Kind.KeyOf(key)), key, value)
+		}
+		return failure == nil
+	})
+	if err := errors.Join(err, failure); err != nil {
+		return err
+	}
+	return r.note(ctx, b.take(), nil)
+}
+
+// load replays a changelog into a backend, with a zero byte before each key.
+func (r *rescale) load(ctx context.Context, backend stores.Backend, topic cluster.Topic, partition int32, bounds cluster.Bounds) error {
+	changes, size := map[string][]byte{}, 0
+	return r.read(ctx, topic, partition, bounds, func(records []*kgo.Record, next int64) error {
+		for _, record := range records {
+			changes["\x00"+string(record.Key)], size = record.Value, size+recordBytes+len(record.Key)+len(record.Value)
+		}
+		if len(changes) == 0 || size < newBudget(r.Config).cache && next < bounds.End {
+			return nil
+		}
+		defer func() { changes, size = map[string][]byte{}, 0 }()
+		return backend.Write(func(yield func(key, value []byte) bool) {
+			for _, key := range slices.Sorted(maps.Keys(changes)) {
+				if !yield([]byte(key), changes[key]) {
+					return
+				}
+			}
+		})
+	})
+}
+
+func (r *rescale) clean(ctx context.Context) error {
+	for _, state := range r.after.States {
+		topic, err := r.describe(ctx, changelog.StateTopic(r.AppID, state.Name))
+		if err != nil {
+			return err
+		}
+		bounds, err := r.bounds(ctx, topic)
+		var b batch
+		for partition := int32(0); err == nil && partition < r.plan.From; partition++ {
+			err = r.read(ctx, topic, partition, bounds[partition], func(records []*kgo.Record, _ int64) error {
+				full := false
+				for _, record := range records {
+					if record.Value != nil && r.leaves(state.Kind, partition, record.Key) {
+						full = b.add(&kgo.Record{Topic: topic.Name, Partition: partition, Key: append([]byte{}, record.Key...)})
+					}
+				}
+				if !full {
+					return nil
+				}
+				return r.note(ctx, b.take(), nil)
+			})
+		}
+		if err == nil {
+			err = r.note(ctx, b.take(), nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	r.plan.Step = finished
+	return r.note(ctx, nil, nil)
+}
