@@ -54,6 +54,11 @@ type Broadcast struct {
 // Name returns the topic that the group and its tasks are named by.
 func (g *Group) Name() string { return g.Sources[0] }
 
+// OnlyTables reports whether all that the group does is pass tables on.
+func (g *Group) OnlyTables() bool {
+	return !slices.ContainsFunc(g.Inputs, func(in Input) bool { return !in.Table })
+}
+
 // RekeyTopic names the internal topic of a [KeyBy].
 func RekeyTopic(app, name string) string { return app + "-" + name + "-rekey" }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/codec"
 	"github.com/weir/weir/stores"
@@ -60,6 +61,15 @@ func TestMistakes(t *testing.T) {
 				topology.EmitTo(s, side)
 				return nil
 			})
+		},
+		"give that stream a KeyBy too": func(_ *topology.Topology, in *stream) {
+			topology.Merge(in, topology.KeyBy(in, "k", codec.String, codec.String, nil))
+		},
+		"use KeyBy": func(_ *topology.Topology, in *stream) {
+			declaring(topology.WithKey(in, codec.String, nil), "s", codec.Int64)
+		},
+		"a Merge": func(_ *topology.Topology, in *stream) {
+			topology.Window(in, "w", topology.Sessions(time.Second), topology.Aggregator[string, string, string]{Codec: codec.String})
 		},
 		"needs a codec": func(_ *topology.Topology, in *stream) { in.Sink(topology.Topic[string, string]{}) },
 		"different topologies": func(_ *topology.Topology, in *stream) {

@@ -97,7 +97,7 @@ func (a *app) start(dir string, env ...string) *rig.Process {
 
 // command starts one of the binary's commands.
 func (a *app) command(args ...string) *rig.Process {
-	return rig.StartCommand(a.t, append([]string{a.binary}, args...), a.env...)
+	return rig.StartCommand(a.t, append([]string{a.binary}, args...), append(slices.Clip(a.env), "WEIR_STATE_DIR="+a.t.TempDir())...)
 }
 
 // record makes the next input for a key. The model does not see it.

@@ -50,8 +50,9 @@ func (a *app) answered(keys int, want ...string) {
 func (a *app) held(state string) int {
 	live := map[string]bool{}
 	for _, r := range a.Committed(a.App + "-" + state + "-changelog") {
-		if live[string(r.Key)] = true; r.Value == nil {
-			delete(live, string(r.Key))
+		entry := fmt.Sprint(r.Partition, r.Key)
+		if live[entry] = true; r.Value == nil {
+			delete(live, entry)
 		}
 	}
 	return len(live)

@@ -22,6 +22,8 @@ func (r *reader) windows(n *yaml.Node, settings map[string]*yaml.Node) (windows 
 		windows = topology.Sliding(sliding, slide)
 	case session > 0 && tumbling+sliding+slide == 0:
 		windows = topology.Sessions(session)
+	case len(settings) == 0:
+		return topology.Tumbling(time.Second)
 	default:
 		r.refuse(n, "a window needs one of tumbling, sliding with slide, and session")
 		return topology.Tumbling(time.Second)

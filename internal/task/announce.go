@@ -45,7 +45,7 @@ func (t *Task) progress() (Progress, error) {
 	if waiting {
 		p.Quiet = none
 	}
-	if !t.Group.Inputs[0].Table {
+	if !t.Group.OnlyTables() {
 		p.Through = none
 	}
 	return p, nil

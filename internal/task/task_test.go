@@ -45,8 +45,13 @@ var unlimited = task.Budget{Pause: new(atomic.Bool), EpochBytes: math.MaxInt, Ca
 // open starts a task that reads the topic "in" and has the operators that build adds.
 func open(t *testing.T, backend stores.Backend, build func(in *stream)) *task.Task {
 	t.Helper()
+	return openJob(t, backend, func(job *topology.Topology) { build(topology.Source(job, text("in"))) })
+}
+
+func openJob(t *testing.T, backend stores.Backend, build func(*topology.Topology)) *task.Task {
+	t.Helper()
 	job := topology.New("job")
-	build(topology.Source(job, text("in")))
+	build(job)
 	groups, err := job.Groups("app")
 	check(t, err)
 	config := task.Config{Group: groups[0], DeadLetters: new(topic("dlq"))}

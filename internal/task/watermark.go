@@ -59,7 +59,11 @@ type SourceEnd struct {
 
 // WatchesEnds reports whether a group's tasks need [Task.SetEnds] to be called.
 func WatchesEnds(g *topology.Group) bool {
-	return len(g.Sources) > 1 || len(g.Outlets) > 0 || g.Inputs[0].Feeder != nil || slices.ContainsFunc(g.Broadcasts, func(b topology.Broadcast) bool { return b.Table })
+	return len(g.Sources) > 1 || len(g.Outlets) > 0 || g.Inputs[0].Feeder != nil || looksUp(g)
+}
+
+func looksUp(g *topology.Group) bool {
+	return slices.ContainsFunc(g.Broadcasts, func(b topology.Broadcast) bool { return b.Table })
 }
 
 // tide is what a task has been told of its topics' ends.
@@ -77,12 +81,11 @@ func (t *Task) startTide() {
 	g := t.Group
 	t.lone = len(g.Sources) == 1 && g.Inputs[0].Feeder == nil
 	t.ends.Sources, t.gates = make([]SourceEnd, len(g.Sources)), make([]gate, len(g.Sources))
-	var tables, streams bool
 	for i, input := range g.Inputs {
 		t.ends.Sources[i].Quiet, t.gates[i] = none, gate{passed: mark{clock: none}, goal: mark{clock: none}}
-		tables, streams = tables || input.Table, streams || !input.Table
+		t.gated = t.gated || input.Table && !g.OnlyTables()
 	}
-	t.gated = tables && streams || slices.ContainsFunc(g.Broadcasts, func(b topology.Broadcast) bool { return b.Table })
+	t.gated = t.gated || looksUp(g)
 }
 
 // SetEnds tells the task where the topics end. Only that can show a source to have no

@@ -53,7 +53,8 @@ func (d *Driver) transcript() (lines []string) {
 	for _, r := range d.tasks {
 		for _, topic := range append(slices.Clone(r.group.Sinks[len(r.group.Outlets):]), deadLetterTopic) {
 			for _, record := range r.log.topics[topic] {
-				headers := slices.DeleteFunc(headersOf(record), func(h topology.Header) bool { return h.Key == "weir.stack" })
+				// Offsets in an internal topic depend on how often tasks have opened.
+				headers := slices.DeleteFunc(headersOf(record), func(h topology.Header) bool { return h.Key == "weir.stack" || h.Key == "weir.offset" })
 				lines = append(lines, fmt.Sprintf("to %s: %q = %q at %d with %q", topic, record.Key, record.Value, record.Timestamp.UnixMilli(), headers))
 			}
 		}

@@ -53,11 +53,17 @@ func (r *runner) ends() task.Ends {
 }
 
 // settle lets every task see the ends, and passes on what it has written to internal topics.
-// The tasks are in the order in which they feed each other.
+// The tasks are in the order in which they feed each other, but the streams wait for tables.
 func (d *Driver) settle() {
 	d.t.Helper()
+	d.passOn(true)
+	d.passOn(false)
+}
+
+func (d *Driver) passOn(tables bool) {
+	d.t.Helper()
 	for _, r := range d.tasks {
-		if !task.WatchesEnds(r.group) {
+		if !task.WatchesEnds(r.group) || r.group.OnlyTables() != tables {
 			continue
 		}
 		r.do(r.tick)

@@ -64,6 +64,8 @@ func keeper(s *topology.Scope[string, string]) topology.Handler[string, order] {
 			}
 		case "share":
 			union.Replace(n)
+		case "collect":
+			union.Add(n)
 		case "union":
 			s.Emit(fmt.Sprint(slices.Sorted(union.Union())))
 		case "rule":
