@@ -5,6 +5,7 @@
 package processor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -72,7 +73,8 @@ func runMain(load func() (*topology.Topology, error)) int {
 	if err == nil {
 		err = prepare(job, &config)
 	} else {
-		err = errors.Join(config.complete(""), err)
+		// With no job, there is no telling whether it would have had a name.
+		err = errors.Join(config.complete(cmp.Or(job, topology.New("job")).Name()), err)
 	}
 	if err := errors.Join(unreadable, err); err != nil {
 		fmt.Fprintf(os.Stderr, "Cannot start:\n  %s\n", strings.ReplaceAll(err.Error(), "\n", "\n  "))

@@ -25,9 +25,10 @@ type Group struct {
 	// Forwards is set if all that it does is pass a rescaled input on.
 	Forwards bool
 
-	app     string
-	leader  *source
-	sources []boundSource
+	app      string
+	leader   *source
+	heldBack bool
+	sources  []boundSource
 }
 
 type boundSource struct{ bind, times func(*binding) Raw }
@@ -78,6 +79,11 @@ func (t *Topology) Groups(app string, rescaled ...string) ([]*Group, error) {
 	for _, src := range t.sources {
 		s.group(src.leader)
 	}
+	for _, src := range t.sources {
+		if src.sessions {
+			holdBack(s.made[src.leader])
+		}
+	}
 	declared := map[string]bool{}
 	for _, g := range s.groups {
 		s.errs = append(s.errs, g.describe())
@@ -89,6 +95,20 @@ func (t *Topology) Groups(app string, rescaled ...string) ([]*Group, error) {
 		}
 	}
 	return s.groups, errors.Join(s.errs...)
+}
+
+// holdBack delays the watermarks that reach a group by a millisecond. A session fires at its
+// last millisecond, as in Flink, but a record of the next would still have joined it.
+func holdBack(g *Group) {
+	if g.heldBack {
+		return
+	}
+	g.heldBack = true
+	for i := range g.Inputs {
+		if g.Inputs[i].OutOfOrder += time.Millisecond; g.Inputs[i].Feeder != nil {
+			holdBack(g.Inputs[i].Feeder)
+		}
+	}
 }
 
 type splitter struct {

@@ -19,6 +19,8 @@ type source struct {
 	leader *source
 	// from is upstream of a KeyBy.
 	from *source
+	// sessions is set if it feeds session windows in its own tasks.
+	sessions bool
 
 	// read and times are the ways in that an instance has for it.
 	read, times func(*binding) Raw

@@ -78,9 +78,10 @@ type Aggregator[K, V, Acc any] struct {
 
 // Windowed is a window's result, for the times from Start up to but not including End.
 type Windowed[Acc any] struct {
-	Start, End time.Time
-	Value      Acc
-	Timing     Timing
+	Start  time.Time `json:"start"`
+	End    time.Time `json:"end"`
+	Value  Acc       `json:"value"`
+	Timing Timing    `json:"timing"`
 }
 
 // Timing says where the watermark was when a result was given.
@@ -108,7 +109,7 @@ func Window[K, V, Acc any](in *Stream[K, V], name string, windows Windows, agg A
 	if err != nil {
 		in.topology.mistake(fmt.Errorf("window %q: %w", name, err))
 	}
-	late = Side[V](in)
+	late, in.source.sessions = Side[V](in), in.source.sessions || windows.gap > 0
 	return Process(in, name, func(s *Scope[K, Windowed[Acc]]) Handler[K, V] {
 		w := &windower[K, V, Acc]{scope: s, name: name, agg: agg, lateness: windows.lateness.Milliseconds()}
 		var kind windowKind[K, V]

@@ -2,6 +2,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -20,8 +21,14 @@ const (
 	maxFields = 1000
 )
 
-// FromEnv compiles the pipeline in WEIR_PIPELINE or WEIR_PIPELINE_FILE.
+// FromEnv compiles the pipeline in WEIR_PIPELINE or WEIR_PIPELINE_FILE. With an error it
+// returns an empty job, which shows that a pipeline has no name.
 func FromEnv() (*topology.Topology, error) {
+	job, err := fromEnv()
+	return cmp.Or(job, topology.New("")), err
+}
+
+func fromEnv() (*topology.Topology, error) {
 	settings, err := env.ParseAs[struct {
 		Inline string `env:"WEIR_PIPELINE"`
 		File   string `env:"WEIR_PIPELINE_FILE"`

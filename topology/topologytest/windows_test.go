@@ -80,6 +80,17 @@ func TestEarlyOnTimeAndLateResults(t *testing.T) {
 	}
 }
 
+func TestARecordInTimeNeverSplitsASession(t *testing.T) {
+	d := New(t, building(func(job *topology.Topology) *stream {
+		return windowed(byValue(topology.Source(job, in.OutOfOrder(ms)), "by-value"), "w", topology.Sessions(10*ms), concat)
+	})())
+	sendAt(d, in, 0, "k", "x")
+	sendAt(d, in, 11, "k", "y")
+	sendAt(d, in, 10, "k", "x")
+	sendAt(d, in, 22, "k", "y")
+	expect(t, d, "0-20 xx on_time")
+}
+
 func TestAWindowThatFailsLeavesTheOthersAlone(t *testing.T) {
 	for _, span := range []int{3, 12} {
 		Run(t, building(func(job *topology.Topology) *stream {
