@@ -71,6 +71,11 @@ type Config struct {
 	ReplicationFactor int16 `env:"WEIR_REPLICATION_FACTOR"`
 	// HTTPAddr serves /healthz, /readyz and /metrics, unless it is "off".
 	HTTPAddr string `env:"WEIR_HTTP_ADDR" envDefault:"127.0.0.1:8080"`
+	// HTTPToken is the bearer token for state and profiles. With none, they are not served.
+	HTTPToken Secret `env:"WEIR_HTTP_TOKEN"`
+	// AdvertisedAddr is the host:port at which other instances reach HTTPAddr. The default is
+	// that address or, if it has no host, the one from which the brokers are reached.
+	AdvertisedAddr string `env:"WEIR_ADVERTISED_ADDR"`
 	// LogLevel and LogFormat, "text" or "json", apply unless Logger is set.
 	LogLevel  slog.Level `env:"WEIR_LOG_LEVEL" envDefault:"info"`
 	LogFormat string     `env:"WEIR_LOG_FORMAT" envDefault:"text"`
@@ -102,6 +107,7 @@ func ConfigFromEnv() (Config, error) {
 	for name, value := range variables {
 		variables[name] = strings.TrimSpace(value)
 	}
+	unread := readSecretFiles(variables)
 	var c Config
 	all, _ := errors.AsType[env.AggregateError](env.ParseWithOptions(&c, env.Options{
 		Environment: variables,
@@ -113,7 +119,7 @@ func ConfigFromEnv() (Config, error) {
 			all.Errors[i] = fmt.Errorf("%s: %w", field.Tag.Get("env"), parse.Err)
 		}
 	}
-	return c, errors.Join(all.Errors...)
+	return c, errors.Join(append(all.Errors, unread)...)
 }
 
 func parseDuration(text string) (any, error) {
