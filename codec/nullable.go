@@ -12,6 +12,8 @@ func (n nullable[T]) CheckLossless() error { return CheckLossless(n.inner) }
 
 func (n nullable[T]) Fields() map[string]string { return FieldsOf(n.inner) }
 
+func (n nullable[T]) Show(data []byte) ([]byte, error) { return Show(n.inner, data) }
+
 func (n nullable[T]) Encode(dst []byte, v **T) ([]byte, error) {
 	if *v == nil {
 		return dst, nil

@@ -22,6 +22,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/weir/weir/query"
 	"github.com/weir/weir/stores/snapshot"
 )
 
@@ -69,7 +70,7 @@ type Config struct {
 	// ReplicationFactor is for the internal topics when they are created. The
 	// default is the broker's.
 	ReplicationFactor int16 `env:"WEIR_REPLICATION_FACTOR"`
-	// HTTPAddr serves /healthz, /readyz and /metrics, unless it is "off".
+	// HTTPAddr serves the probes, the metrics, the status page and queries, unless it is "off".
 	HTTPAddr string `env:"WEIR_HTTP_ADDR" envDefault:"127.0.0.1:8080"`
 	// HTTPToken is the bearer token for state and profiles. With none, they are not served.
 	HTTPToken Secret `env:"WEIR_HTTP_TOKEN"`
@@ -82,6 +83,9 @@ type Config struct {
 
 	// Logger replaces the log on standard error.
 	Logger *slog.Logger `env:"-"`
+	// Queries, from [query.Local], can read the job's state for as long as Run runs. Reaching
+	// that of other instances needs HTTPToken.
+	Queries *query.Client `env:"-"`
 	// Registerer also receives the weir_ metrics, for as long as Run runs.
 	Registerer prometheus.Registerer `env:"-"`
 }
@@ -203,6 +207,8 @@ func (c *Config) complete(jobName string) error {
 		c.HTTPAddr = httpOff
 	}
 	check(c.HTTPAddr == httpOff || isAddress(c.HTTPAddr), "WEIR_HTTP_ADDR", "%q is not host:port, :port or off", c.HTTPAddr)
+	check(c.AdvertisedAddr == "" || isAddress(c.AdvertisedAddr) && c.AdvertisedAddr[0] != ':', "WEIR_ADVERTISED_ADDR", "%q is not host:port", c.AdvertisedAddr)
+	check(!strings.ContainsFunc(string(c.HTTPToken), func(r rune) bool { return r <= ' ' || r > '~' }), "WEIR_HTTP_TOKEN", "it must be printable ASCII with no spaces")
 
 	if c.Logger == nil {
 		options := &slog.HandlerOptions{Level: c.LogLevel}

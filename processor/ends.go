@@ -100,6 +100,8 @@ func (l *loop) tellEnds(w *worker) bool {
 		return true
 	}
 	if e := &l.ends; w.endsAt != e.at {
+		w.mu.Lock()
+		defer w.mu.Unlock()
 		told := task.Ends{At: e.at, Clock: e.clock, TableClock: e.tableClock}
 		for _, source := range w.group.Sources {
 			told.Sources = append(told.Sources, e.sources[w.own(source)])

@@ -11,5 +11,5 @@ const haveRocksDB = true
 
 func rocksDBEngine(cacheBytes int64) engine {
 	e := rocksdb.NewEngine(cacheBytes)
-	return engine{func(dir string) (stores.Backend, error) { return e.Open(dir) }, e.Close}
+	return engine{func(dir string) (stores.Backend, error) { return e.Open(dir) }, e.Usage, e.Close}
 }

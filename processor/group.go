@@ -73,15 +73,15 @@ type groupEvent struct {
 	applied chan struct{}
 }
 
-func join(c *Config, instance string, groups []*topology.Group, copies func() []assign.Copy) (*membership, error) {
+func join(c *Config, self assign.Peer, groups []*topology.Group, copies func() []assign.Copy) (*membership, error) {
 	m := &membership{
 		balancer: &assign.Balancer{Groups: map[string]assign.Group{}, Standbys: c.StandbyReplicas},
-		log:      c.Logger, group: c.AppID, instance: instance,
+		log:      c.Logger, group: c.AppID, instance: self.Instance,
 		events: make(chan groupEvent), failed: make(chan error, 1), closed: make(chan struct{}),
 		owned: map[assign.Task]bool{},
 	}
 	m.declined.Store(new([]string))
-	m.balancer.Report = func() assign.Member { return assign.Member{Copies: copies(), Declined: *m.declined.Load()} }
+	m.balancer.Report = func() assign.Member { return assign.Member{Peer: self, Copies: copies(), Declined: *m.declined.Load()} }
 	var sources []string
 	for _, g := range groups {
 		job := assign.Group{Topics: g.Sources}
@@ -97,7 +97,7 @@ func join(c *Config, instance string, groups []*topology.Group, copies func() []
 	}
 	var err error
 	m.client, err = kgo.NewClient(clientOptions(c,
-		kgo.ConsumerGroup(c.AppID), kgo.InstanceID(instance), kgo.ConsumeTopics(sources...),
+		kgo.ConsumerGroup(c.AppID), kgo.InstanceID(self.Instance), kgo.ConsumeTopics(sources...),
 		kgo.Balancers(m.balancer), kgo.DisableAutoCommit(),
 		kgo.SessionTimeout(c.SessionTimeout), kgo.RebalanceTimeout(max(6*c.SessionTimeout, 2*c.TransactionTimeout)),
 		// A rebalance holds commits until the last member has heard of it.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/assign"
+	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/task"
 )
 
@@ -40,7 +41,10 @@ type loop struct {
 	busy    [saving + 1]int // workers, by activity
 	pause   atomic.Bool
 
-	ends    ends
+	ends ends
+	// lags is by partition of every source. shownAt is when the tasks were last listed.
+	lags    atomic.Pointer[map[cluster.Partition]int64]
+	shownAt time.Time
 	trimmer trimmer
 	// tidy is set while retentions are yet to be lowered to the job's TTLs.
 	tidy bool
@@ -95,6 +99,7 @@ func (l *loop) run(ctx context.Context) error {
 	ends := make(chan ends)
 	l.background(func(ctx context.Context) { l.watchEnds(ctx, ends) })
 	l.background(l.watchLogs)
+	l.background(l.watchLag)
 	err := l.place(work)
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -218,6 +223,10 @@ func (l *loop) start(w *worker, a activity, do func() error) {
 	go func() {
 		r := report{worker: w, err: errors.New("the job's code ended its goroutine")}
 		defer func() { l.reports <- r }()
+		if a == processing || a == saving {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+		}
 		r.err = do()
 	}()
 }
@@ -237,7 +246,7 @@ func (l *loop) finish(ctx context.Context, r report) error {
 	case was == processing:
 		w.dequeue()
 	}
-	w.cached = w.store.Size()
+	w.cached, w.watermark = w.store.Size(), w.task.Watermark()
 	return w.explain(r.err)
 }
 

@@ -72,6 +72,8 @@ func (l *loop) place(ctx context.Context) error {
 			r.then(func(context.Context) { r.close() })
 		}
 	}
+	l.metrics.rebalances.Inc()
+	l.reroute()
 	l.warmedUp = l.warmedUp || len(verdict.Awaited) == 0
 	if len(opened) > 0 {
 		l.background(func(ctx context.Context) { l.abortAbandoned(ctx, opened) })
@@ -83,7 +85,7 @@ func (l *loop) place(ctx context.Context) error {
 func (l *loop) restored(ctx context.Context, w *worker, err error) error {
 	switch {
 	case err == nil:
-		w.restored, w.cached, w.untried = true, w.store.Size(), w.task.Open()
+		w.restored, w.cached, w.untried, w.watermark = true, w.store.Size(), w.task.Open(), w.task.Watermark()
 		w.warm.Store(true)
 		if w.snapshots != nil {
 			// They are spread out, so that the tasks do not all save at once.
@@ -93,6 +95,7 @@ func (l *loop) restored(ctx context.Context, w *worker, err error) error {
 			}
 		}
 		l.hasRun = true
+		w.serve(w.store)
 		return nil
 	case w.leaving && cluster.IsTransient(err):
 		return nil // it was cut short, and what it has done is sound
@@ -140,7 +143,8 @@ func (l *loop) askForMoves(now time.Time) {
 			l.asked, w.openedAt = true, time.Time{}
 		}
 	}
-	if l.asked {
+	// A restart may have changed the instance's address, which is not worth holding a restore up for.
+	if l.asked = l.asked || l.busy[restoring] == 0 && !slices.Contains(l.members.verdict.Peers, l.self); l.asked {
 		l.members.client.ForceRebalance()
 	}
 }
@@ -175,6 +179,7 @@ func (l *loop) handOver(ctx context.Context, ids []assign.Task) error {
 	for _, w := range leaving {
 		l.stopFetching(w)
 		delete(l.workers, w.id)
+		w.serve(nil)
 		if w.failure != nil {
 			w.then(func(context.Context) { w.closeAfter(w.failure) })
 		}
@@ -208,6 +213,7 @@ func (l *loop) drop() {
 		(<-l.reports).worker.startUpload()
 	}
 	for _, w := range l.workers {
+		w.serve(nil)
 		w.unused = true
 		if useless(w.failure) {
 			w.then(func(context.Context) { w.closeAfter(w.failure) })
@@ -224,4 +230,5 @@ func (l *loop) drop() {
 		r.interrupt()()
 	}
 	l.metrics.show(status{})
+	l.router.SetTasks(nil)
 }

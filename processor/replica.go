@@ -91,12 +91,15 @@ func (r *replica) open(l *layout) (err error) {
 		if err != nil {
 			return err
 		}
-		r.backend = backend
+		r.backend = countedBackend{backend, s.metrics.cacheMisses}
 	}
 	r.group = l.groups[r.id.Source]
 	r.restartTail()
 	if r.store, err = stores.Open(r.backend); err != nil {
 		return err
+	}
+	if s.HTTPToken != "" || s.Queries != nil {
+		r.store.KeepCommitted()
 	}
 	r.mark = mark{Version: markVersion, Logs: map[string]logMark{}, Swept: map[string]int64{}, CurrentAt: time.Now()}
 	saved := r.store.Mark()

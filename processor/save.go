@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/weir/weir/internal/task"
 )
 
@@ -97,6 +99,7 @@ func (r *replica) saveAndShrink(share, keep int) error {
 	s.saves <- struct{}{}
 	defer func() { <-s.saves }()
 	if r.tail > 0 {
+		defer prometheus.NewTimer(s.metrics.saveSeconds).ObserveDuration()
 		// The sweep comes after the save, to take in its entries. The mark has the
 		// one before, which at worst repeats a sweep.
 		data, err := json.Marshal(r.mark)

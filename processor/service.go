@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weir/weir/internal/admin"
+	"github.com/weir/weir/internal/assign"
 	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/stores/snapshot"
 	"github.com/weir/weir/topology"
@@ -30,6 +31,8 @@ type service struct {
 	engine     engine
 	replicas   *inventory
 	repository *snapshot.Repository // nil if there are to be no snapshots
+	self       assign.Peer
+	router     *admin.Router
 	progress   progress
 	metrics    *metrics
 	admin      *kgo.Client
@@ -59,7 +62,10 @@ func clientOptions(c *Config, more ...kgo.Opt) []kgo.Opt {
 func backoff(tries int) time.Duration { return min(10*time.Millisecond<<min(tries, 8), 2*time.Second) }
 
 func serve(ctx context.Context, job *topology.Topology, c *Config) (err error) {
-	s := &service{Config: c, job: job, budget: newBudget(c), metrics: newMetrics()}
+	s := &service{Config: c, job: job, budget: newBudget(c)}
+	s.engine = newEngine(c.StateBackend, s.budget.backend)
+	defer s.engine.close()
+	s.metrics = newMetrics(s)
 	s.epochBytes, s.saves = s.budget.epoch, make(chan struct{}, s.budget.saves)
 	s.notReady.Store("starting")
 
@@ -67,6 +73,8 @@ func serve(ctx context.Context, job *topology.Topology, c *Config) (err error) {
 		return err
 	}
 	defer s.dir.close()
+	s.router = admin.NewRouter(s.dir.instance, string(c.HTTPToken), s.metrics.queries)
+	defer s.router.Close()
 	if c.Registerer != nil {
 		if err := c.Registerer.Register(s.metrics); err != nil {
 			return fmt.Errorf("registering the metrics: %w", err)
@@ -82,8 +90,10 @@ func serve(ctx context.Context, job *topology.Topology, c *Config) (err error) {
 		address = listener.Addr().String()
 		defer s.serveHTTP(listener)()
 	}
-	s.engine = newEngine(c.StateBackend, s.budget.backend)
-	defer s.engine.close()
+	s.self = assign.Peer{Instance: s.dir.instance, Address: advertised(ctx, c, address)}
+	if c.Queries != nil {
+		defer c.Queries.Attach(http.HandlerFunc(s.router.ServeState))()
+	}
 	s.replicas = newInventory(s)
 	if c.SnapshotURL != "" {
 		target, err := snapshot.Open(c.SnapshotURL)
@@ -114,7 +124,7 @@ func serve(ctx context.Context, job *topology.Topology, c *Config) (err error) {
 func (s *service) serveHTTP(listener net.Listener) (stop func()) {
 	process := prometheus.NewRegistry()
 	process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	server := admin.NewServer(prometheus.Gatherers{s.metrics, process}, func() string { return s.notReady.Load().(string) })
+	server := admin.NewServer(s.router, prometheus.Gatherers{s.metrics, process}, func() string { return s.notReady.Load().(string) })
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -178,7 +188,7 @@ func (s *service) attempt(ctx context.Context) (err error) {
 		if err := s.checkJob(ctx, layout); err != nil {
 			return err
 		}
-		if s.members, err = join(s.Config, s.dir.instance, s.groups, s.replicas.copies); err != nil {
+		if s.members, err = join(s.Config, s.self, s.groups, s.replicas.copies); err != nil {
 			return err
 		}
 	}

@@ -79,11 +79,7 @@ func (l *loop) status(now time.Time) status {
 		}
 	}
 	for _, standby := range *l.standbys.Load() {
-		if standby.warm.Load() {
-			add(standby.replica, phaseStandby)
-		} else {
-			add(standby.replica, phaseWarming)
-		}
+		add(standby.replica, standby.phase())
 	}
 	return s
 }
@@ -100,6 +96,10 @@ func (l *loop) publish(now time.Time) {
 		l.Logger.Info("catching up", "restoring", s.tasks[phaseRestoring], "warming", s.tasks[phaseWarming], "offsets_left", offsets, "time_left", estimate)
 	}
 	l.metrics.show(s)
+	if now.Sub(l.shownAt) > 200*time.Millisecond {
+		l.shownAt = now
+		l.router.SetTasks(l.listTasks(now))
+	}
 
 	switch {
 	case len(*l.members.declined.Load()) > 0:

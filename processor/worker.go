@@ -21,6 +21,7 @@ import (
 // worker to itself until it reports back.
 type worker struct {
 	*replica
+	reader
 	due time.Time // when the task next needs a tick
 	// waiting has what the task has been offered from each queue, and has yet to take.
 	waiting [][]*kgo.Record
@@ -43,6 +44,7 @@ type worker struct {
 	untried     bool  // it has a changed position that has yet to commit
 	snapshotter snapshotter
 	failure     error
+	watermark   int64 // when last idle
 }
 
 type activity int
@@ -61,6 +63,7 @@ const sliceRecords = 1024
 // process consumes what is waiting, until the budget says to stop or one source has no more.
 // With nothing waiting, it does only what the time calls for.
 func (w *worker) process(budget task.Budget) error {
+	budget.Readers = &w.readers
 	defer w.schedule()
 	slice := make([][]*kgo.Record, len(w.waiting))
 	for {

@@ -44,6 +44,13 @@ type Backend interface {
 	Close()
 }
 
+// Usage is what a process's RocksDB databases take, and how far their compaction is behind.
+type Usage struct {
+	DiskBytes, BlockCacheBytes, PendingBytes uint64
+	// Level0Files is of the one that has the most.
+	Level0Files uint64
+}
+
 // ErrDamaged marks a backend's error as one that a rebuild from the changelog
 // will cure.
 var ErrDamaged = errors.New("the local copy is damaged")

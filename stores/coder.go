@@ -19,6 +19,7 @@ func newCoder[T any](st *state, c codec.Codec[T]) coder[T] {
 		st.store.Reject(fmt.Errorf("state %q: %w", st.Name, err))
 	}
 	st.Fields = codec.FieldsOf(c)
+	st.show = func(data []byte) ([]byte, error) { return codec.Show(c, data) }
 	null, _ := c.(codec.NullCodec[T])
 	return coder[T]{state: st, codec: c, null: null}
 }

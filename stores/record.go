@@ -136,7 +136,9 @@ func (s *Store) rollback() {
 			s.fault = cmp.Or(s.fault, st.load([]uint32{step.index}))
 		}
 		if !e.is(changed) {
-			st.changed = st.changed[:len(st.changed)-1]
+			if st.changed = st.changed[:len(st.changed)-1]; s.keepsCommitted {
+				st.priors.truncate(len(st.changed))
+			}
 		}
 	}
 	s.pending = u.pending

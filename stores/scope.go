@@ -26,7 +26,8 @@ const (
 	KindBroadcast        Kind = "broadcast"
 )
 
-func (k Kind) keyed() bool { return k != KindOperatorList && k != KindUnionList && k != KindBroadcast }
+// Keyed reports whether the kind is kept for each key, rather than for each task.
+func (k Kind) Keyed() bool { return k != KindOperatorList && k != KindUnionList && k != KindBroadcast }
 
 // KeyOf returns the record's key in the key of an entry, or nil for operator state.
 func (k Kind) KeyOf(entry []byte) []byte {
@@ -84,7 +85,7 @@ func (sc *Scope) declare(name string, kind Kind, format string, options []Option
 	}
 	st := &state{
 		Declaration: Declaration{Name: name, Kind: kind, Format: format},
-		store:       s, keyed: kind.keyed(), prefix: append([]byte(name), 0), maxEntry: math.MaxInt32, whole: s.mark == nil,
+		store:       s, keyed: kind.Keyed(), prefix: append([]byte(name), 0), maxEntry: math.MaxInt32, whole: s.mark == nil,
 	}
 	for _, option := range options {
 		option(st)

@@ -25,6 +25,11 @@ type state struct {
 	whole    bool     // the backend has no entry that the table lacks
 	union    [][]byte
 
+	// These are for queries. sealed is changed as it was for the last epoch.
+	sealed               []uint32
+	priors, sealedPriors priors
+	show, showKey        func(data []byte) ([]byte, error)
+
 	record  uint64 // the record for which current was looked up
 	current uint32
 	lookups int      // since the last prefetch
@@ -199,7 +204,9 @@ func (st *state) change(index uint32, e *entry, old, value []byte) {
 		if flags &^= logged; old != nil || flags&unread != 0 {
 			flags |= logged
 		}
-		st.changed = append(st.changed, index)
+		if st.changed = append(st.changed, index); st.store.keepsCommitted {
+			st.priors.add(old, flags&unread != 0)
+		}
 		growth += int(e.keyLen) + len(old)
 	}
 	e.flags = flags&^unread | changed

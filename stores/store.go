@@ -3,6 +3,7 @@ package stores
 import (
 	"bytes"
 	"slices"
+	"sync/atomic"
 )
 
 // A Store is all the state of one task. A write passes through three stages:
@@ -22,6 +23,9 @@ type Store struct {
 	states  []*state
 	closed  bool // to declarations
 	pending int  // the bytes that Seal will hand out
+
+	keepsCommitted bool
+	committing     atomic.Bool
 
 	record    uint64 // changes whenever the current key does
 	key       []byte
@@ -125,9 +129,15 @@ func (s *Store) Seal(each func(state int, key, value []byte)) {
 				each(n, st.key(e), st.value(e))
 			}
 		}
+		if s.keepsCommitted {
+			st.changed, st.sealed = st.sealed, st.changed
+			st.priors, st.sealedPriors = st.sealedPriors, st.priors
+			st.priors.truncate(0)
+		}
 		st.changed = st.changed[:0]
 	}
 	s.pending = 0
+	s.committing.Store(true)
 }
 
 // Pending returns the most bytes that Seal would hand out now.

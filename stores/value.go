@@ -1,6 +1,10 @@
 package stores
 
-import "github.com/weir/weir/codec"
+import (
+	"encoding/json"
+
+	"github.com/weir/weir/codec"
+)
 
 // A Value holds one T for each key.
 type Value[T any] struct{ coder coder[T] }
@@ -70,7 +74,15 @@ type Aggregating[In, Acc, Out any] struct {
 // NewAggregating declares an aggregating state. A key's accumulator starts as the
 // zero Acc, and is what c encodes.
 func NewAggregating[In, Acc, Out any](scope *Scope, name string, c codec.Codec[Acc], add func(Acc, In) Acc, result func(Acc) Out, options ...Option) *Aggregating[In, Acc, Out] {
-	return &Aggregating[In, Acc, Out]{newValue(scope, name, KindAggregating, c, options), add, result}
+	value := newValue(scope, name, KindAggregating, c, options)
+	value.coder.state.show = func(data []byte) ([]byte, error) {
+		var acc Acc
+		if err := c.Decode(data, &acc); err != nil {
+			return nil, err
+		}
+		return json.Marshal(result(acc))
+	}
+	return &Aggregating[In, Acc, Out]{value, add, result}
 }
 
 // Add folds value into the current key's accumulator.

@@ -3,6 +3,7 @@ package topology
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 
 	"github.com/weir/weir/codec"
 )
@@ -17,7 +18,24 @@ func latestFirst(at int64) pair { return pair{first: ^at} }
 
 // ordered encodes pairs. Its format says what they mean, so that a job to which they
 // would mean something else refuses to start.
-type ordered struct{ format string }
+type ordered struct {
+	format string
+	show   func(pair) string
+}
+
+// showing returns a function that shows a time in a key as a JSON object's field.
+func showing(field string, at func(pair) int64) func(pair) string {
+	return func(p pair) string { return fmt.Sprintf(`{%q:%d}`, field, at(p)) }
+}
+
+func (p pair) plain() int64    { return p.first }
+func (p pair) inverted() int64 { return ^p.first }
+
+func (c ordered) Show(data []byte) ([]byte, error) {
+	var p pair
+	err := c.Decode(data, &p)
+	return []byte(c.show(p)), err
+}
 
 func (c ordered) Format() string { return c.format }
 
@@ -44,7 +62,25 @@ type stamped[T any] struct {
 }
 
 // stampedCodec writes the time as a varint, a byte that is 0 for null, and the value.
-type stampedCodec[T any] struct{ inner codec.Codec[T] }
+type stampedCodec[T any] struct {
+	inner codec.Codec[T]
+	// field is what a query calls the time. With none, it sees the value alone.
+	field string
+}
+
+func (c stampedCodec[T]) Show(data []byte) (value []byte, err error) {
+	at, n := binary.Varint(data)
+	if n <= 0 || n == len(data) {
+		return nil, errLayout
+	}
+	if value = []byte("null"); data[n] != 0 {
+		value, err = codec.Show(c.inner, data[n+1:])
+	}
+	if c.field != "" {
+		value = fmt.Appendf(nil, `{%q:%d,"value":%s}`, c.field, at, value)
+	}
+	return value, err
+}
 
 func (c stampedCodec[T]) Format() string { return "a time and " + c.inner.Format() }
 

@@ -22,12 +22,15 @@ type Group struct {
 	// Sinks has all the topics that it writes to, and Outlets those that are internal.
 	Sinks, Outlets []string
 	States         []stores.Declaration
+	// Operators are the names of its process functions, upstream first.
+	Operators []string
 	// Forwards is set if all that it does is pass a rescaled input on.
 	Forwards bool
 
 	app      string
 	leader   *source
 	heldBack bool
+	keys     map[string]func(string) ([]byte, error)
 	sources  []boundSource
 }
 
@@ -54,6 +57,9 @@ type Broadcast struct {
 
 // Name returns the topic that the group and its tasks are named by.
 func (g *Group) Name() string { return g.Sources[0] }
+
+// ParseKey returns the bytes of a key of one of its states, given as for [codec.Parse].
+func (g *Group) ParseKey(state, text string) ([]byte, error) { return g.keys[state](text) }
 
 // OnlyTables reports whether all that the group does is pass tables on.
 func (g *Group) OnlyTables() bool {
@@ -169,6 +175,10 @@ func (g *Group) describe() error {
 		}
 		return nil
 	})
-	g.States, g.Broadcasts = store.States(), b.broadcasts
+	g.States, g.Broadcasts, g.keys = store.States(), b.broadcasts, b.keys
+	for _, operator := range b.Operators {
+		g.Operators = append(g.Operators, operator.Name)
+	}
+	g.Operators = slices.Compact(g.Operators)
 	return err
 }

@@ -56,6 +56,7 @@ type binding struct {
 	store      *stores.Store
 	sink       func(topic string) Raw
 	broadcasts []Broadcast
+	keys       map[string]func(string) ([]byte, error) // by state
 	// firing is set while a processing-time timer, for firingAt, is handled.
 	firing   bool
 	firingAt int64
@@ -73,7 +74,7 @@ func (g *Group) Bind(store *stores.Store, partition int32, sink func(topic strin
 }
 
 func (g *Group) bind(store *stores.Store, partition int32, sink func(topic string) Raw) (*binding, error) {
-	b := &binding{group: g, store: store, sink: sink, handlers: map[any]any{}}
+	b := &binding{group: g, store: store, sink: sink, handlers: map[any]any{}, keys: map[string]func(string) ([]byte, error){}}
 	b.Partition, b.Watermark, b.NextWatermark = partition, math.MinInt64, math.MinInt64
 	err := store.Setup(func() {
 		for _, src := range g.sources {

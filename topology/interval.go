@@ -60,9 +60,9 @@ func IntervalJoin[K, L, R, Out any](
 	from, to := within.From.Milliseconds(), within.To.Milliseconds()
 
 	return Process(both, name, func(s *Scope[K, Out]) Handler[K, either[L, R]] {
-		format := ordered{fmt.Sprintf("times within %v to %v", within.From, within.To)}
-		lefts := joinSide[K, L]{stores.NewMap(s.State, name+".left", format, stampedCodec[L]{within.Left}), from, to, lateOutput(s, lateLeft)}
-		rights := joinSide[K, R]{stores.NewMap(s.State, name+".right", format, stampedCodec[R]{within.Right}), -to, -from, lateOutput(s, lateRight)}
+		format := ordered{fmt.Sprintf("times within %v to %v", within.From, within.To), showing("time", pair.plain)}
+		lefts := joinSide[K, L]{stores.NewMap(s.State, name+".left", format, stampedCodec[L]{inner: within.Left}), from, to, lateOutput(s, lateLeft)}
+		rights := joinSide[K, R]{stores.NewMap(s.State, name+".right", format, stampedCodec[R]{inner: within.Right}), -to, -from, lateOutput(s, lateRight)}
 		timers := s.sweepers(name+".timers", func(at int64) {
 			lefts.sweep(at)
 			rights.sweep(at)

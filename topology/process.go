@@ -34,11 +34,18 @@ type Scope[K, Out any] struct {
 func Process[K, In, Out any](in *Stream[K, In], name string, setup func(*Scope[K, Out]) Handler[K, In]) *Stream[K, Out] {
 	return attach(in, func(b *binding, next Handler[K, Out]) Handler[K, In] {
 		s := &Scope[K, Out]{State: b.store.NewScope(), binding: b, operator: &Operator{Name: name}, key: in.key, next: next}
+		declared := len(b.store.States())
 		handle := setup(s)
 		if handle == nil {
 			b.store.Reject(fmt.Errorf("%s: the setup function returned no handler", name))
 		}
 		b.Operators = append(b.Operators, s.operator)
+		// A side output's operators are set up in the middle of this one.
+		for _, state := range b.store.States()[declared:] {
+			if b.keys[state.Name] == nil {
+				b.keys[state.Name] = func(text string) ([]byte, error) { return codec.Parse(in.key, text) }
+			}
+		}
 		keyed := s.State.Keyed()
 		if keyed && in.moved {
 			b.store.Reject(fmt.Errorf("%s: keyed state cannot follow WithKey, which leaves records where they are: use KeyBy", name))

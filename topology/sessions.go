@@ -25,7 +25,8 @@ type session[Acc any] struct {
 
 func newSessions[K, V, Acc any](w *windower[K, V, Acc], ws Windows) *sessions[K, V, Acc] {
 	format := fmt.Sprintf("sessions %v apart, late by %v", ws.gap, ws.lateness)
-	return &sessions[K, V, Acc]{windower: w, gap: ws.gap.Milliseconds(), open: stores.NewMap(w.scope.State, w.name, ordered{format}, stampedCodec[Acc]{w.agg.Codec})}
+	open := stores.NewMap(w.scope.State, w.name, ordered{format, showing("start", pair.inverted)}, stampedCodec[Acc]{w.agg.Codec, "end"})
+	return &sessions[K, V, Acc]{windower: w, gap: ws.gap.Milliseconds(), open: open}
 }
 
 // at returns the last session that starts no later than a time.

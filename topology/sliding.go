@@ -39,8 +39,17 @@ const shortSpan = 6
 func newSlider[K, V, Acc any](w *windower[K, V, Acc], ws Windows) *slider[K, V, Acc] {
 	s := &slider[K, V, Acc]{windower: w, size: ws.size.Milliseconds(), slide: ws.slide.Milliseconds(), offset: ws.offset.Milliseconds(), span: int64(ws.size / ws.slide)}
 	format := fmt.Sprintf("windows of %v each %v from %v, late by %v", ws.size, ws.slide, ws.offset, ws.lateness)
-	s.parts = stores.NewMap(w.scope.State, w.name, ordered{format}, w.agg.Codec)
+	s.parts = stores.NewMap(w.scope.State, w.name, ordered{format, s.show}, w.agg.Codec)
 	return s
+}
+
+// show gives a slice's bounds to a query.
+func (s *slider[K, V, Acc]) show(key pair) string {
+	if key.first != slicePart {
+		return fmt.Sprintf(`{"part_of":%d}`, s.start(key.second))
+	}
+	bound := func(slice int64) int64 { return s.start(slice>>1) + (slice&1)*(s.size%s.slide) }
+	return fmt.Sprintf(`{"start":%d,"end":%d}`, bound(key.second), bound(key.second+1))
 }
 
 func floorDiv(a, b int64) int64 {

@@ -92,8 +92,8 @@ func joinTable[K, V, T, Out any](in *Stream[K, V], table Table[K, T], name strin
 	both.timed = in.timed
 	return Process(both, name, func(s *Scope[K, Out]) Handler[K, either[V, *T]] {
 		rows := &versions[T]{timed: table.changes.timed, onlyLatest: in.timed && !table.changes.timed, watermark: s.watermark}
-		rows.latest = stores.NewValue(s.State, name, stampedCodec[*T]{table.rows})
-		rows.earlier = stores.NewMap(s.State, name+".earlier", ordered{"time"}, stampedCodec[*T]{table.rows})
+		rows.latest = stores.NewValue(s.State, name, stampedCodec[*T]{inner: table.rows})
+		rows.earlier = stores.NewMap(s.State, name+".earlier", ordered{"time", showing("time", pair.inverted)}, stampedCodec[*T]{inner: table.rows})
 		rows.timers = s.sweepers(name+".timers", rows.sweep)
 		return func(r Record[K, either[V, *T]]) error {
 			if r.Value.isRight {

@@ -190,7 +190,7 @@ func (w *windower[K, V, Acc]) earlyResults(period time.Duration, kind windowKind
 		return func(int64) {}
 	}
 	s := w.scope
-	changed := stores.NewMap(s.State, w.name+".changed", ordered{format: "number"}, codec.String)
+	changed := stores.NewMap(s.State, w.name+".changed", ordered{"number", showing("window", pair.plain)}, codec.String)
 	timers := s.ProcessingTimers(w.name+".early", func(Timer[K]) error {
 		var windows []int64
 		for window := range changed.All() {

@@ -32,6 +32,9 @@ type Verdict struct {
 	Job string `json:"job"`
 	// Uniform is set if every member runs this one's job.
 	Uniform bool `json:"uniform"`
+	// Owners has, for each source and partition, an index in Peers, or -1.
+	Peers  []Peer           `json:"peers"`
+	Owners map[string][]int `json:"owners"`
 }
 
 // Verdict returns the last assignment's.
@@ -129,12 +132,24 @@ func (r *round) Balance(partitions map[string]int32) kgo.IntoSyncAssignment {
 		jobs[i] = fingerprint(member)
 		uniform = uniform && jobs[i] == jobs[0]
 	}
-	for i, share := range Plan(r.members, partitions) {
+	shares, peers, owners := Plan(r.members, partitions), make([]Peer, len(r.members)), map[string][]int{}
+	for i, member := range r.members {
+		peers[i] = member.Peer
+		for source := range member.Groups {
+			if owners[source] == nil {
+				owners[source] = slices.Repeat([]int{nobody}, int(partitions[source]))
+			}
+			for _, p := range shares[i].Partitions[source] {
+				owners[source][p] = i
+			}
+		}
+	}
+	for i, share := range shares {
 		var assignment kmsg.ConsumerMemberAssignment
 		for _, topic := range slices.Sorted(maps.Keys(share.Partitions)) {
 			assignment.Topics = append(assignment.Topics, kmsg.ConsumerMemberAssignmentTopic{Topic: topic, Partitions: share.Partitions[topic]})
 		}
-		assignment.UserData = encode(Verdict{share, jobs[i], uniform})
+		assignment.UserData = encode(Verdict{share, jobs[i], uniform, peers, owners})
 		r.assignments[i].MemberAssignment = assignment.AppendTo(nil)
 	}
 	return r

@@ -40,12 +40,19 @@ type Member struct {
 	// Groups is keyed by each group's first topic.
 	Groups map[string]Group `json:"groups"`
 	Copies []Copy           `json:"copies"`
+	Peer   Peer             `json:"peer"`
 	// Standbys is how many it wants for each task. The greatest number counts.
 	Standbys int `json:"standbys"`
 	// Declined are the groups whose stored tasks its job has turned out not to fit.
 	Declined []string `json:"declined"`
 	// Owned are the partitions that it is processing, by topic.
 	Owned map[string][]int32 `json:"-"`
+}
+
+// A Peer is how the other members know one, and reach it. The address may be "".
+type Peer struct {
+	Instance string `json:"instance"`
+	Address  string `json:"address"`
 }
 
 // A Copy is a task's state on one member.

@@ -211,6 +211,28 @@ func (c *cellCodec) Decode(data []byte, cells *[]cell) error {
 	return nil
 }
 
+func (c *cellCodec) Show(data []byte) ([]byte, error) {
+	var cells []cell
+	if err := (&cellCodec{fields: c.fields}).Decode(data, &cells); err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, f := range c.fields {
+		names = append(names, f.name)
+	}
+	return appendObject(nil, names, appendResults(nil, c.fields, cells))
+}
+
+// appendResults gives null for a field that has been added, and has had no values yet.
+func appendResults(results []datum, fields []field, cells []cell) []datum {
+	for i, c := range cells {
+		if results = append(results, datum{}); c.count != 0 || fields[i].function == fnCount {
+			results[len(results)-1] = fields[i].function.result(c)
+		}
+	}
+	return results
+}
+
 // cutCell reads the first cell in data. rest is nil if there is no whole one.
 func cutCell(data []byte) (name string, fn function, c cell, rest []byte) {
 	end := 1 + int(data[0])

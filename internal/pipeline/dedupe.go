@@ -25,6 +25,8 @@ type idCodec struct {
 
 func (c idCodec) Format() string { return "JSON of " + c.by }
 
+func (idCodec) Show(data []byte) ([]byte, error) { return data, nil }
+
 func (d dedupe) setup(s *topology.Scope[string, message]) topology.Handler[string, message] {
 	if d.by.source == "" {
 		seen := stores.NewValue(s.State, d.name, codec.String, d.options...)

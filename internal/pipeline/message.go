@@ -44,6 +44,8 @@ type messageCodec struct{}
 func (messageCodec) Format() string         { return "json" }
 func (messageCodec) IsNull(m *message) bool { return m.json == "" }
 
+func (messageCodec) Show(data []byte) ([]byte, error) { return data, nil }
+
 func (messageCodec) Encode(dst []byte, m *message) ([]byte, error) {
 	return append(dst, m.json...), nil
 }
@@ -103,6 +105,10 @@ const recordSeparator = "\x1e"
 
 func (c carriedCodec) Format() string         { return "JSON keyed by " + c.keyedBy }
 func (c carriedCodec) IsNull(m *message) bool { return m.json == "" && len(c.bindings) == 0 }
+
+func (carriedCodec) Show(data []byte) ([]byte, error) {
+	return []byte(strings.TrimPrefix(string(data), recordSeparator)), nil
+}
 
 func (c carriedCodec) Encode(dst []byte, m *message) (_ []byte, err error) {
 	if len(c.bindings) == 0 {

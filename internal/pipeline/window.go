@@ -59,14 +59,7 @@ func (r *reader) window(f flow, n *yaml.Node) flow {
 		var buf []byte
 		return func(r topology.Record[string, topology.Windowed[[]cell]]) (err error) {
 			w := r.Value
-			values = values[:0]
-			for i, c := range w.Value {
-				// A field that was added since has had no values.
-				if values = append(values, datum{}); c.count != 0 || fields[i].function == fnCount {
-					values[i] = fields[i].function.result(c)
-				}
-			}
-			values = append(values, intDatum(w.Start.UnixMilli()), intDatum(w.End.UnixMilli()), textDatum(string(w.Timing)))
+			values = append(appendResults(values[:0], fields, w.Value), intDatum(w.Start.UnixMilli()), intDatum(w.End.UnixMilli()), textDatum(string(w.Timing)))
 			if buf, err = appendObject(buf[:0], names, values); err == nil {
 				s.Emit(message{json: borrow(buf)})
 			}

@@ -141,16 +141,29 @@ func (p *Process) Await(what string, holds func() bool) {
 var httpAddress = regexp.MustCompile(`http=(\S+)\n`)
 
 // Get fetches a path from the service's HTTP server.
-func (p *Process) Get(path string) (status int, body string) {
+func (p *Process) Get(path string) (status int, body string) { return p.GetWith("", path) }
+
+// URL returns that of the service's HTTP server.
+func (p *Process) URL() string {
 	p.t.Helper()
 	var address []string
 	p.Await("its HTTP address", func() bool {
 		address = httpAddress.FindStringSubmatch(p.Log())
 		return address != nil
 	})
+	return "http://" + address[1]
+}
+
+// GetWith is Get with a bearer token.
+func (p *Process) GetWith(token, path string) (status int, body string) {
+	p.t.Helper()
+	req, err := http.NewRequest(http.MethodGet, p.URL()+path, nil)
+	if Check(p.t, err); token != "" {
+		req.Header.Set("Authorization", "Bearer "+token)
+	}
 	client := http.Client{Timeout: patience, Transport: &http.Transport{IdleConnTimeout: time.Second}}
 	defer client.CloseIdleConnections()
-	resp, err := client.Get("http://" + address[1] + path)
+	resp, err := client.Do(req)
 	Check(p.t, err)
 	defer resp.Body.Close()
 	data, err := io.ReadAll(resp.Body)

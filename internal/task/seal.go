@@ -53,6 +53,7 @@ func (t *Task) Seal(now int64) *Epoch {
 
 // Committed tells the task that e is in Kafka, and where.
 func (t *Task) Committed(e *Epoch) {
+	t.store.Committed()
 	for i, d := range t.Group.States {
 		if e.Logs[i].Last >= 0 {
 			t.position.States[d.Name].End = e.Logs[i].End

@@ -57,6 +57,7 @@ type Task struct {
 
 	firstOutput int // of the current record, in the epoch
 	outputBytes int
+	steps       uint
 	envelope    []byte
 	unwrapped   kgo.Record
 	heads       []int64 // the time of each source's next record
@@ -163,13 +164,17 @@ func (t *Task) sink(name string) topology.Raw {
 type Budget struct {
 	// Pause is looked at after each record.
 	Pause *atomic.Bool
+	// Readers, if set, counts those who wait to read the store. They pause it too, though
+	// not after every record, or a stream of them would starve it.
+	Readers *atomic.Int32
 	// EpochBytes and CacheBytes are the sizes at which the epoch and the store's
 	// cache are full.
 	EpochBytes, CacheBytes int
 }
 
 func (t *Task) spent(budget Budget) bool {
-	return budget.Pause.Load() || t.EpochSize() >= budget.EpochBytes || t.store.Size() > budget.CacheBytes
+	t.steps++
+	return budget.Pause.Load() || budget.Readers != nil && t.steps%32 == 0 && budget.Readers.Load() > 0 || t.EpochSize() >= budget.EpochBytes || t.store.Size() > budget.CacheBytes
 }
 
 // Broadcast is Process for one partition of the group's broadcast of that index.

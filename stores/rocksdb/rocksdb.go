@@ -14,8 +14,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/linxGnu/grocksdb"
@@ -31,12 +31,16 @@ type Engine struct {
 	env     *grocksdb.EnvOptions
 	read    *grocksdb.ReadOptions
 	ingest  *grocksdb.IngestExternalFileOptions
+
+	mu   sync.Mutex
+	open map[*Backend]bool
 }
 
 // NewEngine returns an engine whose databases share cacheBytes of memory, for
 // data, indexes and filters together.
 func NewEngine(cacheBytes int64) *Engine {
 	e := &Engine{
+		open:    map[*Backend]bool{},
 		cache:   grocksdb.NewLRUCache(uint64(cacheBytes)),
 		table:   grocksdb.NewDefaultBlockBasedTableOptions(),
 		options: grocksdb.NewDefaultOptions(),
@@ -71,6 +75,9 @@ func NewEngine(cacheBytes int64) *Engine {
 
 // Close releases the engine. Every backend must have been closed.
 func (e *Engine) Close() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.open = nil
 	e.ingest.Destroy()
 	e.read.Destroy()
 	e.env.Destroy()
@@ -104,6 +111,9 @@ func (e *Engine) Open(dir string) (*Backend, error) {
 		return nil, b.explain(err)
 	}
 	b.db, b.family = db, families[0]
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.open[b] = true
 	return b, nil
 }
 
@@ -181,9 +191,8 @@ func (b *Backend) writeTable(path string, changes iter.Seq2[[]byte, []byte]) err
 func (b *Backend) awaitCompaction() {
 	const maxLevel0Files = 16
 	for {
-		files, _ := strconv.Atoi(b.db.GetProperty("rocksdb.num-files-at-level0"))
 		failures, _ := b.db.GetIntProperty("rocksdb.background-errors")
-		if files < maxLevel0Files || failures > 0 {
+		if b.level0Files() < maxLevel0Files || failures > 0 {
 			return
 		}
 		time.Sleep(5 * time.Millisecond)
@@ -202,6 +211,9 @@ func (b *Backend) Checkpoint(dir string) (finish func() error, err error) {
 
 // Close implements stores.Backend.
 func (b *Backend) Close() {
+	b.engine.mu.Lock()
+	delete(b.engine.open, b)
+	b.engine.mu.Unlock()
 	b.db.DisableManualCompaction()
 	b.expiry.sweeps.Wait()
 	b.family.Destroy()

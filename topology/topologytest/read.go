@@ -107,9 +107,13 @@ func (d *Driver) state(name string, partition int32, key []byte) State {
 	d.t.Helper()
 	for _, r := range d.tasks {
 		if r.partition == partition && slices.ContainsFunc(r.group.States, func(s stores.Declaration) bool { return s.Name == name }) {
-			items, err := r.store.Peek(name, key)
-			d.check(err)
-			return State{d, items}
+			s := State{driver: d}
+			for page := (stores.Page{Next: []byte{}}); page.Next != nil; s.items = append(s.items, page.Items...) {
+				var err error
+				page, err = r.store.Read(name, key, page.Next, 1000, d.now)
+				d.check(err)
+			}
+			return s
 		}
 	}
 	d.t.Fatalf("the job has no state %q in partition %d", name, partition)

@@ -1,0 +1,81 @@
+package processor
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/internal/admin"
+	"github.com/weir/weir/internal/assign"
+	"github.com/weir/weir/stores"
+)
+
+// A reader is the way in to a worker's store for queries, which do not go through the loop.
+type reader struct {
+	// mu is held by whatever changes the store once the task has been restored.
+	mu sync.Mutex
+	// readers counts the queries that wait for it, and ends processing within a few records.
+	readers atomic.Int32
+	served  *stores.Store // nil while the task is not running
+}
+
+func (r *reader) serve(store *stores.Store) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.served = store
+}
+
+// Read implements admin.Task.
+func (r *reader) Read(state string, key, from []byte, limit int) (items []json.RawMessage, next []byte, err error) {
+	r.readers.Add(1)
+	r.mu.Lock()
+	r.readers.Add(-1)
+	defer r.mu.Unlock()
+	if r.served == nil {
+		return nil, nil, admin.ErrMoving
+	}
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("the job's code panicked on a value: %v", p)
+		}
+	}()
+	page, err := r.served.Read(state, key, from, limit, time.Now().UnixMilli())
+	items = make([]json.RawMessage, len(page.Items))
+	for i := 0; err == nil && i < len(items); i++ {
+		items[i], err = r.served.Show(state, page.Items[i])
+	}
+	return items, page.Next, err
+}
+
+// reroute tells the HTTP server where the tasks are.
+func (l *loop) reroute() {
+	routes := &admin.Routes{App: l.AppID, Groups: l.groups, Peers: l.members.verdict.Peers, Owners: l.members.verdict.Owners, Local: map[assign.Task]admin.Task{}}
+	for id, w := range l.workers {
+		routes.Local[id] = &w.reader
+	}
+	l.router.SetRoutes(routes)
+}
+
+// advertised returns where other instances can reach a server that listens on address, or "".
+func advertised(ctx context.Context, c *Config, address string) string {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return ""
+	}
+	if c.AdvertisedAddr != "" {
+		return c.AdvertisedAddr
+	}
+	if net.ParseIP(host).IsUnspecified() {
+		host = "127.0.0.1"
+		// This picks a route, and sends nothing.
+		if conn, err := (&net.Dialer{Timeout: time.Second}).DialContext(ctx, "udp", c.Brokers[0]); err == nil {
+			host, _, _ = net.SplitHostPort(conn.LocalAddr().String())
+			conn.Close()
+		}
+	}
+	return net.JoinHostPort(host, port)
+}
