@@ -46,7 +46,8 @@ func (l *loop) place(ctx context.Context) error {
 		g := l.layout.groups[id.Source]
 		return g == nil || g.Name() != id.Source || declined(id) || l.members.owned[id] || id.Partition >= l.layout.topics[id.Source].Partitions()
 	})
-	l.shares.replicas.Store(int64(len(l.members.owned) + len(standbys)))
+	stateless := func(id assign.Task) bool { return len(l.layout.groups[id.Source].States) == 0 }
+	l.shares.replicas.Store(int64(len(slices.DeleteFunc(slices.AppendSeq(slices.Clone(standbys), maps.Keys(l.members.owned)), stateless))))
 
 	var opened []assign.Task
 	for id := range l.members.owned {

@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/internal/assign"
 	"github.com/weir/weir/internal/task"
 	"github.com/weir/weir/stores"
+	"github.com/weir/weir/stores/memory"
 	"github.com/weir/weir/stores/snapshot"
 )
 
@@ -83,17 +85,12 @@ func (r *replica) then(do func(context.Context)) {
 // open opens what is in the replica's folder, and binds the job to it.
 func (r *replica) open(l *layout) (err error) {
 	s := r.service
-	if err := s.dir.claim(r.dir); err != nil {
-		return err
-	}
+	r.group = l.groups[r.id.Source]
 	if r.backend == nil {
-		backend, err := s.engine.open(r.dir)
-		if err != nil {
+		if r.backend, err = r.openBackend(); err != nil {
 			return err
 		}
-		r.backend = countedBackend{backend, s.metrics.cacheMisses}
 	}
-	r.group = l.groups[r.id.Source]
 	r.restartTail()
 	if r.store, err = stores.Open(r.backend); err != nil {
 		return err
@@ -112,6 +109,22 @@ func (r *replica) open(l *layout) (err error) {
 
 	r.task, err = task.New(l.taskConfig(r.group, r.id.Partition), r.store)
 	return err
+}
+
+func (r *replica) openBackend() (stores.Backend, error) {
+	s := r.service
+	// A database costs memory, and would hold only a position. Any that is there has dropped states.
+	if len(r.group.States) == 0 {
+		return memory.NewBudget(math.MaxInt64).Open(), s.dir.remove(r.dir)
+	}
+	if err := s.dir.claim(r.dir); err != nil {
+		return nil, err
+	}
+	backend, err := s.engine.open(r.dir)
+	if err != nil {
+		return nil, err
+	}
+	return countedBackend{backend, s.metrics.cacheMisses}, nil
 }
 
 // release closes the task and its cache, and leaves the backend open.

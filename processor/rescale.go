@@ -76,6 +76,8 @@ type rescalePlan struct {
 	Copied   int32             `json:"copied"`
 	Sequence uint64            `json:"sequence"`
 	Dealt    map[string]uint64 `json:"dealt"`
+	// OtherHash is set once a key has been found in another task than murmur2 gave it.
+	OtherHash bool `json:"other_hash"`
 	// Waiting has, for each partition of an internal topic, what is yet to be moved.
 	Waiting map[string][]cluster.Bounds `json:"waiting"`
 }

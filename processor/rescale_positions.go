@@ -194,10 +194,13 @@ func (r *rescale) newPosition(old []task.Position, partition int32) task.Positio
 	for _, dealt := range r.plan.Dealt {
 		p.Sequence += dealt
 	}
-	p.Watermark = math.MaxInt64
+	p.Watermark, p.Floors = math.MaxInt64, nil
 	for _, other := range old {
 		// With any later watermark, some backlog would be late.
 		p.Watermark = min(p.Watermark, other.Watermark)
+		if !r.plan.OtherHash {
+			p.Floors = append(p.Floors, other.Watermark)
+		}
 		for name, state := range p.States {
 			theirs := other.States[name]
 			state.Floor, state.Newest = max(state.Floor, theirs.Floor), max(state.Newest, theirs.Newest)

@@ -151,7 +151,9 @@ func (r *rescale) copyTask(ctx context.Context, backend stores.Backend, d stores
 			dealt[d.Name]++
 			write(to, binary.BigEndian.AppendUint64(slices.Clip(key[:len(key)-8]), r.plan.Sequence+dealt[d.Name]), value)
 		default:
-			write(r.home(d.Kind.KeyOf(key)), key, value)
+			record := &kgo.Record{Key: d.Kind.KeyOf(key), Partition: partition}
+			r.plan.OtherHash = r.plan.OtherHash || !placed(record, int(r.plan.From))
+			write(r.home(record.Key), key, value)
 		}
 		return failure == nil
 	})

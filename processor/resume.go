@@ -57,6 +57,9 @@ func resumeSource(ctx context.Context, cl *kgo.Client, app string, g *topology.G
 	default:
 		at.Offset = bounds.Start
 	}
+	if at.Rewind {
+		at.Offset = bounds.Start
+	}
 	if err := checkOffset(cluster.Partition{Topic: topic.Name, Number: partition}, at.Offset, bounds); err != nil {
 		return fmt.Errorf("%w: %s", err, seekAdvice(at.Offset, bounds))
 	}

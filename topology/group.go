@@ -40,7 +40,9 @@ type boundSource struct{ bind, times func(*binding) Raw }
 type Input struct {
 	OutOfOrder, IdleAfter time.Duration
 	// Table is set if it is to be read before the other sources, and has no watermark.
+	// Joins names those that keep its rows.
 	Table bool
+	Joins []string
 	// Feeder is the group that writes to it, if it is internal. The formats are then
 	// those of its codecs, and Name is that of its KeyBy.
 	Feeder                 *Group

@@ -25,6 +25,10 @@ type Instance struct {
 	// The task sets these, in milliseconds. While the watermark moves from Watermark
 	// to NextWatermark, operators see the second one by one, as it reaches them.
 	Now, Watermark, NextWatermark int64
+	// Floor is the least watermark that the current record sees, and BroadcastPartition where
+	// it is from if it is a broadcast.
+	Floor              int64
+	BroadcastPartition int32
 	// RecordTime is set by each call of one of Inputs.
 	RecordTime int64
 }
@@ -45,6 +49,8 @@ type TimerSet struct {
 	Fire func(key []byte, at int64) error
 	// Skip, if set, follows a Fire that failed, and keeps the operator's state in order.
 	Skip func(at int64)
+	// Evidence, if set, gives the value for the dead letter of a Fire that has just failed.
+	Evidence func(at int64) []byte
 	// Silent is set if Fire never emits.
 	Silent bool
 }
@@ -75,7 +81,7 @@ func (g *Group) Bind(store *stores.Store, partition int32, sink func(topic strin
 
 func (g *Group) bind(store *stores.Store, partition int32, sink func(topic string) Raw) (*binding, error) {
 	b := &binding{group: g, store: store, sink: sink, handlers: map[any]any{}, keys: map[string]func(string) ([]byte, error){}}
-	b.Partition, b.Watermark, b.NextWatermark = partition, math.MinInt64, math.MinInt64
+	b.Partition, b.Watermark, b.NextWatermark, b.Floor = partition, math.MinInt64, math.MinInt64, math.MinInt64
 	err := store.Setup(func() {
 		for _, src := range g.sources {
 			b.Inputs, b.Times = append(b.Inputs, src.bind(b)), append(b.Times, nil)

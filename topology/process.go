@@ -103,7 +103,7 @@ func (s *Scope[K, Out]) watermark() int64 {
 	if s.operator.Reached {
 		return s.binding.NextWatermark
 	}
-	return s.binding.Watermark
+	return max(s.binding.Watermark, s.binding.Floor)
 }
 
 // OnOpen has open called whenever the task has been restored, before its first

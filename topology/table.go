@@ -11,8 +11,10 @@ import (
 
 // A Table is a topic in which each record replaces its key's row, and a tombstone deletes it.
 type Table[K, V any] struct {
-	changes *Stream[K, *V]
-	rows    codec.Codec[*V]
+	source  *source
+	changes *Stream[K, stamped[*V]]
+	// rows has a row's partition for its stamp.
+	rows stampedCodec[*V]
 }
 
 // withTombstones returns the topic with a nil pointer for null. A tombstone has no
@@ -38,7 +40,9 @@ func NewTable[K, V any](t *Topology, topic Topic[K, V]) Table[K, V] {
 	nullable := withTombstones(topic)
 	changes := Source(t, nullable)
 	changes.source.Table = true
-	return Table[K, V]{changes, nullable.value}
+	return Table[K, V]{changes.source, attach(changes, func(b *binding, next Handler[K, stamped[*V]]) Handler[K, *V] {
+		return func(r Record[K, *V]) error { return next(withValue(&r, stamped[*V]{int64(b.Partition), r.Value})) }
+	}), stampedCodec[*V]{inner: nullable.value}}
 }
 
 // JoinTable joins each record with its key's row, and drops those that have none. A record
@@ -88,87 +92,28 @@ func joinTable[K, V, T, Out any](in *Stream[K, V], table Table[K, T], name strin
 	if in.placed {
 		keys = in.key
 	}
+	table.source.Joins = append(table.source.Joins, name)
 	both := meet(place(in, name+".stream", keys, values), place(table.changes, name+".table", keys, table.rows))
 	both.timed = in.timed
-	return Process(both, name, func(s *Scope[K, Out]) Handler[K, either[V, *T]] {
-		rows := &versions[T]{timed: table.changes.timed, onlyLatest: in.timed && !table.changes.timed, watermark: s.watermark}
-		rows.latest = stores.NewValue(s.State, name, stampedCodec[*T]{inner: table.rows})
-		rows.earlier = stores.NewMap(s.State, name+".earlier", ordered{"time", showing("time", pair.inverted)}, stampedCodec[*T]{inner: table.rows})
+	timed := table.changes.timed
+	return Process(both, name, func(s *Scope[K, Out]) Handler[K, either[V, stamped[*T]]] {
+		format := ordered{fmt.Sprintf("times in table %s, its own: %t", table.source.name, timed), showing("time", pair.inverted)}
+		rows := &versions[T]{timed: timed, onlyLatest: in.timed && !timed, watermark: s.watermark}
+		rows.latest = stores.NewValue(s.State, name, stampedCodec[stamped[*T]]{inner: table.rows})
+		rows.earlier = stores.NewMap(s.State, name+".earlier", format, stampedCodec[stamped[*T]]{inner: table.rows})
 		rows.timers = s.sweepers(name+".timers", rows.sweep)
-		return func(r Record[K, either[V, *T]]) error {
+		return func(r Record[K, either[V, stamped[*T]]]) error {
 			if r.Value.isRight {
-				rows.write(stamped[*T]{r.Time.UnixMilli(), r.Value.right})
+				rows.write(version[T]{r.Time.UnixMilli(), r.Value.right})
 				return nil
 			}
-			return join(s, withValue(&r, r.Value.left), rows.asOf(r.Time.UnixMilli()))
+			row, known := rows.asOf(r.Time.UnixMilli())
+			if !known {
+				return tooLate(s, r.Time)
+			}
+			return join(s, withValue(&r, r.Value.left), row)
 		}
 	})
-}
-
-// versions are the current key's rows, each from its time on. A nil one is a delete. The
-// table is read ahead of the stream, so it keeps those that a record after the watermark
-// could see.
-type versions[T any] struct {
-	// timed is set if the rows tell their own times.
-	timed, onlyLatest bool
-	watermark         func() int64
-	latest            *stores.Value[stamped[*T]]
-	earlier           *stores.Map[pair, stamped[*T]]
-	timers            Timers
-}
-
-func (v *versions[T]) write(row stamped[*T]) {
-	old, ok := v.latest.Get()
-	if ok && !v.timed {
-		row.at = max(row.at, old.at) // as for compaction, the last to be written counts
-	}
-	if ok && row.at < old.at {
-		row, old = old, row
-	}
-	keepsOld := ok && old.at < row.at && row.at > v.watermark() && !v.onlyLatest
-	if keepsOld {
-		v.earlier.Put(latestFirst(old.at), old)
-	}
-	if v.onlyLatest && row.value == nil {
-		v.latest.Clear()
-		return
-	}
-	if v.latest.Set(row); keepsOld || row.value == nil {
-		v.timers.Set(time.UnixMilli(row.at))
-	}
-}
-
-func (v *versions[T]) asOf(at int64) *T {
-	row, ok := v.latest.Get()
-	if !ok || row.at <= at || v.onlyLatest {
-		return row.value
-	}
-	for _, earlier := range v.earlier.From(latestFirst(at)) {
-		return earlier.value
-	}
-	// A late record gets the oldest that is left.
-	if v.timed && at > v.watermark() {
-		return nil
-	}
-	for _, earlier := range v.earlier.All() {
-		row = earlier
-	}
-	return row.value
-}
-
-// sweep drops the rows that had been replaced by a time, and a delete that is the last.
-func (v *versions[T]) sweep(at int64) {
-	latest, ok := v.latest.Get()
-	replaced := !ok || latest.at <= at
-	if replaced && latest.value == nil {
-		v.latest.Clear()
-	}
-	for key := range v.earlier.From(latestFirst(at)) {
-		if replaced {
-			v.earlier.Remove(key)
-		}
-		replaced = true
-	}
 }
 
 // Lookup joins each record with a row of a small table, which every task holds in full,
@@ -188,14 +133,16 @@ func LeftLookup[K, V, TK, T, Out any](in *Stream[K, V], table Topic[TK, T], name
 func lookup[K, V, TK, T, Out any](in *Stream[K, V], table Topic[TK, T], name string, key func(Record[K, V]) (TK, error), join rowJoin[K, V, T, Out]) *Stream[K, Out] {
 	in.topology.mistake(table.check())
 	return Process(in, name, func(s *Scope[K, Out]) Handler[K, V] {
-		rows := OnBroadcast(s, withTombstones(table), name, table.key, table.value, func(r Record[TK, *T], rows *stores.Map[TK, T]) error {
-			switch {
-			case r.NullKey:
+		nullable := withTombstones(table)
+		values := stampedCodec[stamped[*T]]{inner: stampedCodec[*T]{inner: nullable.value}}
+		rows := OnBroadcast(s, nullable, name, table.key, values, func(r Record[TK, *T], rows *stores.Map[TK, version[T]]) error {
+			if r.NullKey {
 				return errors.New("the key is null, and a row needs one")
-			case r.Value == nil:
-				rows.Remove(r.Key)
-			default:
-				rows.Put(r.Key, *r.Value)
+			}
+			// A delete is kept, since an older row may be yet to come from another partition.
+			row := version[T]{r.Time.UnixMilli(), stamped[*T]{int64(s.binding.BroadcastPartition), r.Value}}
+			if old, ok := rows.Get(r.Key); !ok || follows(&row, old) {
+				rows.Put(r.Key, row)
 			}
 			return nil
 		})
@@ -205,10 +152,8 @@ func lookup[K, V, TK, T, Out any](in *Stream[K, V], table Topic[TK, T], name str
 			if err != nil {
 				return fmt.Errorf("choosing a row: %w", err)
 			}
-			if row, ok := rows.Get(k); ok {
-				return join(s, r, &row)
-			}
-			return join(s, r, nil)
+			row, _ := rows.Get(k)
+			return join(s, r, row.value.value)
 		}
 	})
 }

@@ -120,13 +120,14 @@ func Window[K, V, Acc any](in *Stream[K, V], name string, windows Windows, agg A
 		}
 		w.timers = s.EventTimers(name+".timers", func(t Timer[K]) error { return kind.fire(t.Time.UnixMilli(), true) })
 		s.operator.Timers[0].Skip = func(at int64) { _ = kind.fire(at, false) } // only the job's code fails
-		changed, tooLate := w.earlyResults(windows.early, kind), lateOutput(s, late)
+		s.operator.Timers[0].Evidence = w.showEmitting
+		changed, setAside := w.earlyResults(windows.early, kind), lateOutput(s, late)
 
 		return func(r Record[K, V]) error {
 			at := r.Time.UnixMilli()
 			taken, err := kind.add(r, at, changed)
 			if err == nil && !taken && at+w.lateness <= w.watermark() {
-				return tooLate(r)
+				return setAside(r)
 			}
 			return err
 		}
@@ -152,6 +153,8 @@ type windower[K, V, Acc any] struct {
 	agg      Aggregator[K, V, Acc]
 	lateness int64
 	timers   Timers
+	// emitting is set while a result is on its way downstream, and stays so if that fails.
+	emitting Windowed[Acc]
 }
 
 // watermark stays far enough from the ends of int64 to be computed with.
@@ -165,7 +168,26 @@ func (w *windower[K, V, Acc]) emit(start, end int64, acc Acc, timing Timing) {
 	if timing == Early {
 		at = max(start, w.watermark()+1) // the end may be further ahead than a topic allows
 	}
-	w.scope.EmitWith(Windowed[Acc]{time.UnixMilli(start), time.UnixMilli(end), acc, timing}, time.UnixMilli(at), nil)
+	w.emitting = Windowed[Acc]{time.UnixMilli(start), time.UnixMilli(end), acc, timing}
+	w.scope.EmitWith(w.emitting, time.UnixMilli(at), nil)
+	w.emitting = Windowed[Acc]{}
+}
+
+// showEmitting returns, as JSON, the result that has just failed, if it is of the timer's window.
+func (w *windower[K, V, Acc]) showEmitting(at int64) []byte {
+	result := w.emitting
+	if result.Timing != OnTime || result.End.UnixMilli() != at+1 {
+		return nil
+	}
+	w.emitting = Windowed[Acc]{}
+	value, err := w.agg.Codec.Encode(nil, &result.Value)
+	if err == nil {
+		value, err = codec.Show(w.agg.Codec, value)
+	}
+	if err != nil {
+		return nil
+	}
+	return fmt.Appendf(nil, `{"start":%d,"end":%d,"value":%s}`, result.Start.UnixMilli(), at+1, value)
 }
 
 // A partial is an accumulator that may have had no records.
@@ -213,8 +235,9 @@ func lateOutput[K, Out, V any](s *Scope[K, Out], late *Stream[K, V]) Handler[K, 
 	if len(late.readers) > 0 {
 		return late.handler(s.binding)
 	}
-	return func(r Record[K, V]) error {
-		return fmt.Errorf("it is late: its time is %s, and the watermark has reached %s",
-			r.Time.UTC().Format(time.RFC3339Nano), s.Watermark().UTC().Format(time.RFC3339Nano))
-	}
+	return func(r Record[K, V]) error { return tooLate(s, r.Time) }
+}
+
+func tooLate[K, Out any](s *Scope[K, Out], at time.Time) error {
+	return fmt.Errorf("it is late: its time is %s, and the watermark has reached %s", at.UTC().Format(time.RFC3339Nano), s.Watermark().UTC().Format(time.RFC3339Nano))
 }

@@ -63,6 +63,67 @@ func TestATableThatIsStillLoadingGivesNoFalseMisses(t *testing.T) {
 	}
 }
 
+func TestATableGivesItsLatestCommittedRows(t *testing.T) {
+	for kind, key := range map[string]string{"table": "", "lookup": ", key: key"} {
+		t.Run(kind, func(t *testing.T) {
+			a := newApp(t, stock, 2)
+			table := a.Topic("rows", 2)
+			a.use(fmt.Sprintf("{source: {topic: $IN}, steps: [%s: {name: row, topic: $APP-rows, left: true %s}, map: '[row]'], sink: {topic: $OUT}}", kind, key))
+			var want []string
+			write := func(topic string, value func(key int) []byte) {
+				var records []*kgo.Record
+				for key := range 100 {
+					records = append(records, &kgo.Record{Topic: topic, Key: fmt.Append(nil, key), Value: value(key)})
+				}
+				a.Produce(records...)
+			}
+			ask := func(answer func(key int) string) {
+				write(a.in, func(key int) []byte {
+					want = append(want, fmt.Sprintf("%d [%s]", key, answer(key)))
+					return []byte("0")
+				})
+			}
+
+			// Since the table has grown, most keys have their old rows in another partition.
+			write(table, func(int) []byte { return []byte("1") })
+			a.Grow(table, 3)
+			write(table, func(key int) []byte { return [][]byte{nil, []byte("2")}[key%2] })
+			ask(func(key int) string { return []string{"null", "2"}[key%2] })
+			p := a.start(t.TempDir())
+			a.emits(p, want)
+
+			// An open transaction hides what is committed after it.
+			abort := a.intrude(0, table)
+			write(table, func(int) []byte { return []byte("3") })
+			ask(func(int) string { return "3" })
+			began := time.Now()
+			p.Await("many commit intervals", func() bool { return time.Since(began) > 2*time.Second })
+			abort()
+			a.emits(p, want)
+		})
+	}
+}
+
+// What the remaining table's senders last said is of a clock that counted both.
+func TestRemovingOneTableLeavesTheOtherWaitedFor(t *testing.T) {
+	a := newApp(t, stock, 1)
+	const job = "{source: {topic: $IN, murmur2: true}, steps: [%s table: {name: row, topic: $APP-rows, left: true}, map: '[row]'], sink: {topic: $OUT}}"
+	large, rows := a.Topic("large", 1), a.Topic("rows", 1)
+	for range 20 {
+		a.Produce(&kgo.Record{Topic: large, Key: []byte("k"), Value: []byte("0")})
+	}
+	a.use(fmt.Sprintf(job, "table: {name: large, topic: $APP-large},"))
+	a.Produce(&kgo.Record{Topic: a.in, Key: []byte("k"), Value: []byte("0")})
+	p := a.start(t.TempDir())
+	a.emits(p, []string{"k [null]"})
+	p.Stop()
+
+	a.Produce(&kgo.Record{Topic: rows, Key: []byte("k"), Value: []byte("7")})
+	a.Produce(&kgo.Record{Topic: a.in, Key: []byte("k"), Value: []byte("0")})
+	a.use(fmt.Sprintf(job, ""))
+	a.emits(a.start(t.TempDir(), "WEIR_DROP_STATES=large,large.earlier,large.timers,large.table"), []string{"k [null]", "k [7]"})
+}
+
 const clicksOnViews = `
 source: {topic: $IN, time: value %[1]s}
 steps:

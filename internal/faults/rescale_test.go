@@ -183,3 +183,15 @@ func TestRescaleGivesRekeyedStateMoreTasks(t *testing.T) {
 	h.produceBy("by hand", h.closing(0, hour))
 	h.emits(p, h.answer())
 }
+
+func TestRescaleDoesNotOpenAClosedWindowAgain(t *testing.T) {
+	a := newApp(t, stock, 2)
+	a.use("{source: {topic: $IN, time: value}, steps: [window: {name: w, tumbling: 1s, late: $OUT, fields: {n: count()}}], sink: {topic: $OUT}}")
+	at := func(ms string) *kgo.Record { return &kgo.Record{Topic: a.in, Key: []byte("k"), Value: []byte(ms)} }
+	a.Produce(at("1"), at("2"), at("1500"))
+	a.run(t.TempDir(), 0)
+	a.Grow(a.in, 3)
+	a.rescale().Exits(0, "Done")
+	a.Produce(at("3"))
+	a.emits(a.start(t.TempDir()), []string{`k {"n":2,"window_start":0,"window_end":1000}`, "k 3"})
+}

@@ -15,6 +15,10 @@ type stream = topology.Stream[string, message]
 type flow struct {
 	parts    []part
 	bindings []binding
+	// rekeyed is set once its watermark is that of every partition. unclosed is the name of a window
+	// from before then, which a quiet partition would keep open.
+	rekeyed  bool
+	unclosed string
 }
 
 type part struct {
@@ -31,7 +35,8 @@ func (f flow) each(change func(part) part) flow {
 	for i, p := range f.parts {
 		parts[i] = change(p)
 	}
-	return flow{parts, f.bindings}
+	f.parts = parts
+	return f
 }
 
 func (f flow) process(label string, setup func(*topology.Scope[string, message]) topology.Handler[string, message]) flow {
@@ -42,7 +47,10 @@ func (f flow) keyBy(e expression) flow {
 	return f.each(func(p part) part { return part{topology.WithKey(p.stream, keyCodec{}, textOf(e)), e.canonical, true} })
 }
 
-func (f flow) bind(b binding) flow { return flow{f.parts, append(slices.Clip(f.bindings), b)} }
+func (f flow) bind(b binding) flow {
+	f.bindings = append(slices.Clip(f.bindings), b)
+	return f
+}
 
 // unbind leaves the steps after it nothing but the record itself.
 func (f flow) unbind() flow {
@@ -71,6 +79,7 @@ func (f flow) gather(name string) flow {
 			return r.Key, nil
 		}))
 	}
+	f.rekeyed = true
 	return f.with(topology.Merge(streams[0], streams[1:]...))
 }
 
@@ -83,7 +92,10 @@ func numbered(name string, part int) string {
 }
 
 // with returns the flow with one stream, whose keys are in place, for its parts.
-func (f flow) with(s *stream) flow { return flow{[]part{{s, f.parts[0].keyedBy, false}}, f.bindings} }
+func (f flow) with(s *stream) flow {
+	f.parts = []part{{s, f.parts[0].keyedBy, false}}
+	return f
+}
 
 // codec is for a flow that has been gathered.
 func (f flow) codec() carriedCodec { return carriedCodec{f.bindings, f.parts[0].keyedBy} }

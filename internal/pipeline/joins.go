@@ -24,6 +24,7 @@ func leftJoined(r record, found *message) (message, error) {
 func (r *reader) join(f flow, n *yaml.Node) flow {
 	settings := r.settings(n, "join", []string{"name", "source", "from", "to"}, "steps", "late")
 	name := r.name(settings)
+	f.rekeyed = true
 	left, right := f.gather(name+".left"), r.flowOf(settings).unbind().gather(name+".right")
 	within := topology.Interval[message, message]{
 		From: r.duration(settings["from"], "from", anySign), To: r.duration(settings["to"], "to", anySign), Left: left.codec(), Right: right.codec(),
@@ -45,6 +46,7 @@ func (r *reader) table(f flow, n *yaml.Node) flow {
 	settings := r.settings(n, "table", []string{"name", "topic"}, "time", "murmur2", "left")
 	name, table := r.name(settings), topology.NewTable(r.job, r.input(settings))
 	f = f.gather(name + ".stream")
+	f.rekeyed = true
 	in := f.parts[0].stream
 	if r.flag(settings["left"], "left") {
 		f = f.with(topology.LeftJoinTable(in, table, name, f.codec(), leftJoined))

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -166,10 +167,11 @@ func (r *reader) step(f flow, p pair) flow {
 		return r.lookup(f, body)
 	case "merge":
 		other := r.flowOf(r.settings(body, kind, []string{"source"}, "steps"))
-		return flow{parts: slices.Concat(f.unbind().parts, other.unbind().parts)}
+		return flow{parts: slices.Concat(f.unbind().parts, other.unbind().parts), unclosed: cmp.Or(f.unclosed, other.unclosed)}
 	case "branch":
 		settings := r.settings(body, kind, []string{"when", "sink"}, "steps")
-		when, taken := r.test(f, settings["when"], "when"), flow{bindings: f.bindings}
+		when, taken := r.test(f, settings["when"], "when"), f
+		taken.parts = nil
 		f = f.each(func(p part) part {
 			side := topology.Side[message](p.stream)
 			taken.parts = append(taken.parts, part{side, p.keyedBy, p.moved})

@@ -156,13 +156,14 @@ func TestMistakesInWindowsAndJoins(t *testing.T) {
 		window("sliding: 1d, slide: 1ms"):   "100000 times its slide at most",
 		window("tumbling: 1m, late: in"):    "line 4: the sink is the source",
 
-		withSteps("- window: {name: w, tumbling: 1m, fields: {window_end: count()}}"): "kept for the window itself",
-		withSteps("- join: {name: j, source: {topic: b}, from: 1m, to: 0s}"):          "line 4: to is before from",
-		withSteps("- table: {name: t, topic: in}"):                                    `line 4: topic "in" is read twice`,
-		withSteps("- table: {name: t, topic: b, left: maybe}"):                        "line 4: left must be true or false",
-		withSteps("- &loop {branch: {when: true, steps: [*loop], sink: {topic: b}}}"): "200 steps at most",
-		"source: {topic: a, idle_after: 2h}\nsink: {topic: b}":                        "line 1: idle_after must be an hour at most",
-		"source: {topic: a}\nsink: {route: key}":                                      `line 2: a sink that routes needs "topics"`,
+		withSteps("- window: {name: w, tumbling: 1m, fields: {window_end: count()}}"):                           "kept for the window itself",
+		withSteps("- join: {name: j, source: {topic: b}, from: 1m, to: 0s}"):                                    "line 4: to is before from",
+		window("tumbling: 1m") + "\n- key_by: value.n\n- window: {name: v, tumbling: 1h, fields: {n: count()}}": `line 6: one quiet partition would keep window "w" open`,
+		withSteps("- table: {name: t, topic: in}"):                                                              `line 4: topic "in" is read twice`,
+		withSteps("- table: {name: t, topic: b, left: maybe}"):                                                  "line 4: left must be true or false",
+		withSteps("- &loop {branch: {when: true, steps: [*loop], sink: {topic: b}}}"):                           "200 steps at most",
+		"source: {topic: a, idle_after: 2h}\nsink: {topic: b}":                                                  "line 1: idle_after must be an hour at most",
+		"source: {topic: a}\nsink: {route: key}":                                                                `line 2: a sink that routes needs "topics"`,
 	} {
 		if _, err := Compile("file", []byte(yaml)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s\n got %.300v\nwant %s", yaml, err, want)

@@ -48,7 +48,11 @@ func (r *reader) window(f flow, n *yaml.Node) flow {
 		names = append(names, "window_timing")
 	}
 
-	f = f.gather(name)
+	if f = f.gather(name); !f.rekeyed {
+		f.unclosed = name
+	} else if f.unclosed != "" {
+		r.refuse(n, "one quiet partition would keep window %q open, and this one waiting for it: put the step \"key_by: key\" before that one", f.unclosed)
+	}
 	results, late := topology.Window(f.parts[0].stream, name, windows, aggregator(fields))
 	if settings["late"] != nil {
 		late.Sink(r.output(settings["late"]))

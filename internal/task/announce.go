@@ -63,7 +63,7 @@ func (t *Task) announcementDue() (int64, error) {
 		return math.MaxInt64, err
 	case p.Watermark == t.announced.Watermark && p.Through == t.announced.Through && p.Quiet > t.announced.Quiet && !t.AnnounceAtOnce:
 		// Nobody notes a ceiling more often.
-		return min(t.announcedAt, t.job.Now) + max(ceilingPeriod, t.announcePeriod()), err
+		return min(t.announcedAt, t.job.Now) + max(leastCeilingPeriod, t.announcePeriod()), err
 	}
 	return min(t.announcedAt, t.job.Now) + t.announcePeriod(), err
 }

@@ -163,7 +163,9 @@ func (t *Task) receive(source int, r *kgo.Record) (err error) {
 		if at, inner.Value, err = unwrap(r.Value); err == nil {
 			inner.Topic, inner.Partition, inner.Offset = r.Topic, r.Partition, r.Offset
 			inner.Key, inner.Headers, inner.Timestamp = r.Key, r.Headers, time.UnixMilli(at)
+			t.job.Floor = t.floor(r)
 			_, err = t.handle(t.job.Inputs[source], r.Key, inner)
+			t.job.Floor = math.MinInt64
 			inner.Key, inner.Value, inner.Headers = nil, nil, nil
 			return err
 		}

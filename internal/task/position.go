@@ -30,6 +30,9 @@ type Position struct {
 	// is later, those due then are in the middle of firing.
 	Watermark     int64 `json:"watermark"`
 	NextWatermark int64 `json:"next_watermark"`
+	// Floors are the watermarks of the tasks from before a rescale, until this one's has
+	// passed them. A key that murmur2 gave to one of them never sees less than that one's.
+	Floors []int64 `json:"floors,omitempty"`
 	// Ceilings are how far the watermark may go past a source that is quiet.
 	Ceilings []Ceiling `json:"ceilings,omitempty"`
 	// Outlets are the internal topics that the task writes to, or has written to and not
@@ -46,6 +49,10 @@ type SourcePosition struct {
 	Partitions int32  `json:"partitions"`
 	Offset     int64  `json:"offset"`
 	Watermark  int64  `json:"watermark"`
+	// For a table, Joins are those that have had all its rows. Rewind is set by
+	// [Position.TakeOver] if there is a new one, for which it must be read from its start.
+	Joins  []string `json:"joins,omitempty"`
+	Rewind bool     `json:"-"`
 	// For an internal topic, Senders has what each task that writes there last said, and
 	// the formats are those of its codecs.
 	Senders     []Progress `json:"senders,omitempty"`
@@ -179,7 +186,9 @@ func (p *Position) TakeOver(g *topology.Group, dropped []string, now int64) (cha
 				"put it back or, to start afresh, rename it and its states, and add the old names to WEIR_DROP_STATES",
 				input.Name, at.KeyFormat, at.ValueFormat, input.KeyFormat, input.ValueFormat)
 		}
-		at.KeyFormat, at.ValueFormat = input.KeyFormat, input.ValueFormat
+		at.Rewind = slices.ContainsFunc(input.Joins, func(name string) bool { return !slices.Contains(at.Joins, name) })
+		changed = changed || !slices.Equal(at.Joins, input.Joins)
+		at.KeyFormat, at.ValueFormat, at.Joins = input.KeyFormat, input.ValueFormat, input.Joins
 	}
 	for _, topic := range g.Outlets {
 		if !slices.Contains(p.Outlets, topic) {

@@ -18,6 +18,8 @@ type mark struct{ offset, clock int64 }
 // reaching its offset, and a stream when every table has passed its reading.
 type gate struct{ passed, goal mark }
 
+var shut = gate{mark{clock: none}, mark{clock: none}}
+
 // open moves a gate on as far as it can. The goal stays put until it is reached, since the
 // latest mark may never be.
 func (g *gate) open(latest mark, reached func(mark) bool) {
@@ -33,7 +35,7 @@ func (g *gate) open(latest mark, reached func(mark) bool) {
 
 // tablesThrough returns the reading up to which every table has been read.
 func (t *Task) tablesThrough() int64 {
-	through := int64(math.MaxInt64)
+	through := t.lookupsThrough()
 	for i, at := range t.sources {
 		switch input := &t.Group.Inputs[i]; {
 		case !input.Table:
@@ -45,11 +47,35 @@ func (t *Task) tablesThrough() int64 {
 		}
 		for _, sender := range at.Senders {
 			if t.Group.Inputs[i].Table {
-				through = min(through, sender.Through)
+				through = min(through, on(t.ends.TableClock, sender.Through))
 			}
 		}
 	}
 	return through
+}
+
+func (t *Task) lookupsThrough() int64 {
+	if len(t.ends.Lookups) == 0 {
+		return math.MaxInt64
+	}
+	t.lookups.open(mark{clock: t.ends.TableClock}, func(m mark) bool {
+		goal := t.lookupGoal
+		if m.clock == t.ends.TableClock {
+			goal = t.ends.Lookups
+		}
+		for index, ends := range goal {
+			for partition, offset := range t.position.States[t.Group.Broadcasts[index].State].Broadcast.Offsets {
+				if offset < ends[partition] {
+					return false
+				}
+			}
+		}
+		return true
+	})
+	if t.lookups.goal.clock == t.ends.TableClock {
+		t.lookupGoal = t.ends.Lookups
+	}
+	return t.lookups.passed.clock
 }
 
 // openGate lets a stream's records through as far as the tables allow.

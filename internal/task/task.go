@@ -182,6 +182,7 @@ func (t *Task) spent(budget Budget) bool {
 func (t *Task) Broadcast(index int, partition int32, records []*kgo.Record, next, now int64, budget Budget) (int, error) {
 	t.setTime(now)
 	t.begin()
+	t.job.BroadcastPartition = partition
 	offset := &t.position.States[t.Group.Broadcasts[index].State].Broadcast.Offsets[partition]
 	for i, r := range records {
 		if i > 0 && t.spent(budget) {

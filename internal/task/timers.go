@@ -143,6 +143,9 @@ func (t *Task) drain(sets []topology.TimerSet, until int64, budget Budget) (done
 		rejected, err := t.run(key, func() error { return set.Fire(key, at) })
 		if rejected != nil && err == nil {
 			timer := &kgo.Record{Topic: t.Group.Name(), Partition: t.Partition, Key: key, Timestamp: time.UnixMilli(at)}
+			if set.Evidence != nil {
+				_ = t.store.Aside(func() { timer.Value = set.Evidence(at) }) // it can do without
+			}
 			if err = t.deadLetter(timer, set.Name, rejected); err != nil {
 				set.PutBack()
 			} else if set.Skip != nil {

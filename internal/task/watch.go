@@ -7,6 +7,8 @@ import (
 
 // A Watch works out the Quiet of sources from the ends that it is shown.
 type Watch[Partition comparable] struct {
+	// Dial is what the clock counts from.
+	Dial int64
 	// readings has each value that the clock has had within the longest IdleAfter, an hour.
 	readings []reading
 	last     map[Partition]reading
@@ -19,6 +21,7 @@ func (w *Watch[Partition]) Observe(at int64, ends map[Partition]int64) (clock in
 	if w.last == nil {
 		w.last = map[Partition]reading{}
 	}
+	clock = w.Dial
 	for p, end := range ends {
 		if last, ok := w.last[p]; !ok || last.value != end {
 			w.last[p] = reading{at, end}

@@ -1,8 +1,12 @@
 package task
 
 import (
+	"hash/crc32"
 	"math"
 	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weir/weir/topology"
 )
@@ -22,6 +26,23 @@ import (
 
 // none is no reading of a clock.
 const none = -1
+
+// Dial returns the reading from which a clock counts that sums the ends of these topics. It
+// tells readings apart from those of a job with other inputs, or of topics since deleted.
+func Dial(topicIDs []string) int64 {
+	sum := crc32.ChecksumIEEE([]byte(strings.Join(slices.Compact(slices.Sorted(slices.Values(topicIDs))), " ")))
+	return int64(sum>>17) << dialShift
+}
+
+const dialShift = 48
+
+// on returns a reading if it is of the same clock as now, and otherwise none.
+func on(now, reading int64) int64 {
+	if reading>>dialShift != now>>dialShift {
+		return none
+	}
+	return reading
+}
 
 // Progress is how far a source, or a task, has got.
 type Progress struct {
@@ -47,6 +68,8 @@ type Ends struct {
 	// tables. Both were read after each source's Stable.
 	Clock, TableClock int64
 	Sources           []SourceEnd
+	// Lookups has the high watermarks of each broadcast that is a table, by its index.
+	Lookups map[int][]int64
 }
 
 // A SourceEnd is of one partition.
@@ -73,6 +96,11 @@ type tide struct {
 	// lone is set if it has one source, which is not internal.
 	lone  bool
 	gates []gate
+	// lookups is the gate of the broadcasts, whose goal is lookupGoal.
+	lookups    gate
+	lookupGoal map[int][]int64
+	// ceilingPeriod is in milliseconds.
+	ceilingPeriod int64
 	// gated is set if its streams wait for tables, and loaded once they have been read.
 	gated, loaded bool
 }
@@ -82,10 +110,11 @@ func (t *Task) startTide() {
 	t.lone = len(g.Sources) == 1 && g.Inputs[0].Feeder == nil
 	t.ends.Sources, t.gates = make([]SourceEnd, len(g.Sources)), make([]gate, len(g.Sources))
 	for i, input := range g.Inputs {
-		t.ends.Sources[i].Quiet, t.gates[i] = none, gate{passed: mark{clock: none}, goal: mark{clock: none}}
+		t.ends.Sources[i].Quiet, t.gates[i] = none, shut
 		t.gated = t.gated || input.Table && !g.OnlyTables()
 	}
-	t.gated = t.gated || looksUp(g)
+	t.gated, t.lookups = t.gated || looksUp(g), shut
+	t.ceilingPeriod = max(leastCeilingPeriod, 2*longestIdleness(g).Milliseconds()/maxCeilings)
 }
 
 // SetEnds tells the task where the topics end. Only that can show a source to have no
@@ -99,8 +128,7 @@ func (t *Task) SetEnds(ends Ends) {
 func (t *Task) readClock() {
 	ends := &t.ends
 	for i := range t.position.Ceilings {
-		// The clock goes back when the job loses an input.
-		if c := &t.position.Ceilings[i]; t.told && c.At <= ends.At && (c.Clock == none || c.Clock > ends.Clock) {
+		if c := &t.position.Ceilings[i]; t.told && c.At <= ends.At && on(ends.Clock, c.Clock) == none {
 			c.Clock = ends.Clock
 		}
 	}
@@ -128,6 +156,19 @@ func (t *Task) observe(source int) {
 		at.Watermark = t.job.RecordTime - behind
 		t.advance()
 	}
+}
+
+// floor returns the watermark that a record's key had reached before a rescale. With less, a
+// late record would open a window again that has given its result.
+func (t *Task) floor(r *kgo.Record) int64 {
+	floors := t.position.Floors
+	if len(floors) == 0 || r.Key == nil {
+		return math.MinInt64
+	}
+	if slices.Max(floors) <= t.job.Watermark {
+		t.position.Floors = nil
+	}
+	return floors[PartitionOf(r, len(floors))]
 }
 
 // hear takes another task's announcement.
@@ -159,7 +200,7 @@ func (t *Task) streams(yield func(Progress) bool) {
 			yield(silence)
 		default:
 			for _, sender := range at.Senders {
-				yield(sender)
+				yield(Progress{Watermark: sender.Watermark, Quiet: on(t.ends.Clock, sender.Quiet)})
 			}
 		}
 	}
@@ -173,7 +214,7 @@ func (t *Task) combined() int64 {
 	least, some := int64(math.MaxInt64), false
 	for p := range t.streams {
 		for _, c := range t.position.Ceilings {
-			if c.Clock == none || c.Clock > p.Quiet {
+			if on(t.ends.Clock, c.Clock) == none || c.Clock > p.Quiet {
 				break
 			}
 			p.Watermark = max(p.Watermark, c.Watermark)
@@ -196,51 +237,4 @@ func (t *Task) advance() {
 			t.job.NextWatermark = at
 		}
 	}
-}
-
-const (
-	ceilingPeriod = 500 // milliseconds
-	maxCeilings   = 32
-)
-
-// nextCeiling returns the greatest of the watermarks, if that is news.
-func (t *Task) nextCeiling() (watermark int64, ok bool) {
-	if t.lone {
-		return 0, false
-	}
-	watermark = math.MinInt64
-	for p := range t.streams {
-		watermark = max(watermark, p.Watermark)
-	}
-	ceilings := t.position.Ceilings
-	return watermark, watermark > t.job.Watermark && (len(ceilings) == 0 || watermark > ceilings[len(ceilings)-1].Watermark)
-}
-
-func (t *Task) ceilingDue() int64 {
-	if _, ok := t.nextCeiling(); !ok {
-		return math.MaxInt64
-	}
-	if ceilings := t.position.Ceilings; len(ceilings) > 0 {
-		return min(ceilings[len(ceilings)-1].At, t.job.Now) + ceilingPeriod
-	}
-	return math.MinInt64
-}
-
-func (t *Task) raiseCeiling() {
-	watermark, ok := t.nextCeiling()
-	if !ok {
-		return
-	}
-	ceilings := slices.DeleteFunc(t.position.Ceilings, func(c Ceiling) bool { return c.Watermark <= t.job.Watermark })
-	t.position.Ceilings = ceilings
-	switch n := len(ceilings); {
-	// The oldest are the first that a quiet source will reach, so it is the newest that gives way.
-	case n == maxCeilings && t.job.Now >= ceilings[n-1].At+ceilingPeriod, n > 0 && t.job.Now <= ceilings[n-1].At:
-		ceilings = ceilings[:n-1]
-	case n > 0 && t.job.Now < ceilings[n-1].At+ceilingPeriod:
-		return
-	}
-	t.begin()
-	t.position.Ceilings = append(ceilings, Ceiling{watermark, t.job.Now, none})
-	t.readClock()
 }

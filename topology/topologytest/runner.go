@@ -109,6 +109,13 @@ func (r *runner) restart() {
 			r.broadcast(i, record)
 		}
 	}
+	for i, input := range r.group.Inputs {
+		for _, record := range r.driver.sent[r.group.Sources[i]] {
+			if len(input.Joins) > 0 && record.Offset >= r.core.Offset(i) {
+				r.send(record)
+			}
+		}
+	}
 	r.do(r.tick)
 }
 
@@ -139,6 +146,11 @@ func (r *runner) open(now int64) {
 	d.check(err)
 	for _, name := range r.dropped {
 		delete(r.log.topics, changelogOf(name))
+	}
+	for _, at := range position.Sources {
+		if at.Rewind {
+			at.Offset = 0
+		}
 	}
 	r.broadcasts = nil
 	for _, b := range r.group.Broadcasts {

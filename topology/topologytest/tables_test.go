@@ -83,7 +83,7 @@ func TestATableEqualsItsHistory(t *testing.T) {
 					expect(t, d, " "+want)
 				}
 				writeRow(d, 700, "a", "none")
-				d.AdvanceWatermark(time.UnixMilli(1000))
+				d.AdvanceWatermark(time.UnixMilli(61_000))
 				if left := slices.Concat(KeyedState(d, "rows", codec.String, "a").items, KeyedState(d, "rows.earlier", codec.String, "a").items,
 					KeyedState(d, "rows.earlier", codec.String, "b").items); len(left) > 0 {
 					t.Errorf("%d rows that nothing can see are left", len(left))
@@ -113,5 +113,32 @@ func TestInnerJoinsDropWhatHasNoRow(t *testing.T) {
 				expect(t, d, "3 row")
 			}, Partitions(3), Seeds(5))
 		})
+	}
+}
+
+func TestALateRecordGetsTheRowOfItsTimeOrIsDeadLettered(t *testing.T) {
+	d := New(t, leftJoin(in, text("rows").TimeFrom(kafkaTime))())
+	writeRow(d, 10, "k", "old")
+	writeRow(d, 100, "k", "none")
+	sendAt(d, in, 102, "k", "")
+	sendAt(d, in, 99, "k", "")
+	expect(t, d, " none", " old")
+	d.AdvanceWatermark(time.UnixMilli(100).Add(time.Minute))
+	sendAt(d, in, 99, "k", "")
+	expectDeadLetter(t, d, "it is late")
+}
+
+func TestAJoinThatIsRenamedReadsItsTableAgain(t *testing.T) {
+	for _, rows := range []topology.Topic[string, string]{text("rows"), text("rows").Murmur2()} {
+		named := func(name string) *topology.Topology {
+			return building(func(job *topology.Topology) *stream {
+				return topology.LeftJoinTable(topology.Source(job, in.Murmur2()), topology.NewTable(job, rows), name, codec.String, show)
+			})()
+		}
+		d := New(t, named("old"), Partitions(2))
+		writeRow(d, 1, "k", "row")
+		d.Deploy(named("new"), "old", "old.earlier", "old.timers")
+		sendAt(d, in, 2, "k", "")
+		expect(t, d, " row")
 	}
 }

@@ -30,15 +30,17 @@ func (d *Driver) deliver(record *kgo.Record) (read bool) {
 func (d *Driver) observe() {
 	inputs := map[partition]int64{}
 	d.tableClock = 0
+	var topics, tables []string
 	for _, r := range d.tasks {
 		for i, input := range r.group.Inputs {
 			if p := (partition{r.group.Sources[i], r.partition}); input.Feeder == nil {
-				if inputs[p] = d.ends[p]; input.Table {
-					d.tableClock += d.ends[p]
+				if inputs[p], topics = d.ends[p], append(topics, p.topic); input.Table {
+					d.tableClock, tables = d.tableClock+d.ends[p], append(tables, p.topic)
 				}
 			}
 		}
 	}
+	d.watch.Dial, d.tableClock = task.Dial(topics), task.Dial(tables)+d.tableClock
 	d.clock = d.watch.Observe(d.now, inputs)
 }
 

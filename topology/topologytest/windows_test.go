@@ -99,7 +99,9 @@ func TestAWindowThatFailsLeavesTheOthersAlone(t *testing.T) {
 			sendAt(d, in, 100, "k", "a")
 			sendAt(d, in, int64(100+span-1), "k", "b") // only one window has both
 			d.AdvanceWatermark(time.UnixMilli(200))
-			expectDeadLetter(t, d, "on purpose")
+			if letter := expectDeadLetter(t, d, "on purpose"); string(letter.Value) != fmt.Sprintf(`{"start":100,"end":%d,"value":"ab"}`, 100+span) {
+				t.Errorf("the dead letter has %s", letter.Value)
+			}
 			if got := Values(d, out); len(got) != 2*span-2 {
 				t.Errorf("the other windows are %q", got)
 			}
