@@ -51,7 +51,7 @@ type run struct {
 	*model
 	t                         *testing.T
 	binary, snapshots         string
-	brokers                   []*broker
+	brokers                   []*rig.Broker
 	instances                 []*instance
 	schedule, input, settings *rand.Rand
 	lastID                    int64
@@ -163,7 +163,7 @@ func TestChaos(t *testing.T) {
 	rig.Check(t, err)
 	var addresses []string
 	for _, b := range r.brokers {
-		addresses = append(addresses, b.address)
+		addresses = append(addresses, b.Address)
 	}
 	t.Setenv("WEIR_TEST_BROKERS", strings.Join(addresses, ","))
 	r.Kafka = rig.Connect(t)

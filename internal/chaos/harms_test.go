@@ -148,14 +148,14 @@ var harms = map[string]func(*run, *instance){
 
 func (r *run) restartBroker() {
 	b := r.brokers[r.schedule.IntN(len(r.brokers))]
-	b.kill()
-	b.start()
+	b.Kill()
+	b.Start()
 }
 
 // outage stops every broker for a while. The instances must stay live, and not be ready.
 func (r *run) outage(d time.Duration) {
 	for _, b := range r.brokers {
-		b.kill()
+		b.Kill()
 	}
 	for began := time.Now(); time.Since(began) < d; time.Sleep(time.Second) {
 		for _, in := range r.instances {
@@ -166,7 +166,9 @@ func (r *run) outage(d time.Duration) {
 		}
 	}
 	for _, b := range r.brokers {
-		b.start()
+		b.Start()
 	}
-	r.awaitBrokers()
+	for _, b := range r.brokers {
+		b.Await()
+	}
 }

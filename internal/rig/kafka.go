@@ -51,10 +51,13 @@ type Kafka struct {
 // 127.0.0.1:9092, cannot be reached.
 func Connect(t testing.TB) *Kafka {
 	t.Helper()
-	k := &Kafka{
-		t: t, App: "test-" + strings.ToLower(rand.Text()[:10]),
-		Brokers: strings.Fields(strings.ReplaceAll(cmp.Or(os.Getenv("WEIR_TEST_BROKERS"), "127.0.0.1:9092"), ",", " ")),
-	}
+	return ConnectTo(t, strings.Fields(strings.ReplaceAll(cmp.Or(os.Getenv("WEIR_TEST_BROKERS"), "127.0.0.1:9092"), ",", " "))...)
+}
+
+// ConnectTo is Connect for brokers of the test's own.
+func ConnectTo(t testing.TB, brokers ...string) *Kafka {
+	t.Helper()
+	k := &Kafka{t: t, App: "test-" + strings.ToLower(rand.Text()[:10]), Brokers: brokers}
 	k.client = k.Client()
 	k.Admin = kadm.NewClient(k.client)
 	if err := k.client.Ping(k.Context()); err != nil {
