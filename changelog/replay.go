@@ -78,7 +78,7 @@ func (r *Reader) Page(ctx context.Context, from int64) (records []*kgo.Record, n
 			continue
 		}
 		if failures++; failures == maxFailures || ctx.Err() != nil || errors.Is(err, kerr.OffsetOutOfRange) {
-			return nil, 0, cluster.Errorf("reading topic %q at offset %d: %w", r.Topic.Name, from, err)
+			return nil, 0, cluster.Errorf("reading topic %q at offset %d: %w", r.Topic.Name, from, cluster.NeedsACL(err, "Read", r.Topic.Name))
 		}
 		if topics, _ := cluster.Describe(ctx, r.Client, r.Topic.Name); topics[r.Topic.Name].ID == r.Topic.ID {
 			r.Topic = topics[r.Topic.Name]

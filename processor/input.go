@@ -102,7 +102,7 @@ func (in *input) received(fetches kgo.Fetches) (failure error) {
 		if errors.As(err, new(*kgo.ErrDataLoss)) {
 			failure = fmt.Errorf("the brokers have lost input that was already read; check the results, then restart: %w", err)
 		} else if failure == nil && !errors.Is(err, context.Canceled) {
-			failure = cluster.Errorf("fetching topic %q, partition %d: %w", topic, partition, err)
+			failure = cluster.Errorf("fetching topic %q, partition %d: %w", topic, partition, cluster.NeedsACL(err, "Read", topic))
 		}
 	})
 	return failure

@@ -131,7 +131,7 @@ func (p *producer) commit(ctx context.Context, fence fence, epochs []sealedEpoch
 		return nil
 	}), kgo.TryCommit)
 	if err != nil {
-		return cluster.Errorf("committing a transaction: %w", err)
+		return cluster.Errorf("committing a transaction: %w", cluster.NeedsRead(ctx, p.admin, err, p.offsets(epochs)))
 	}
 	if !committed {
 		return cluster.Errorf("the group coordinator refused the offsets of generation %d, and the transaction was aborted", fence.generation)
@@ -175,7 +175,7 @@ func (p *producer) slab(ctx context.Context) (*slab, error) {
 		s := new(slab)
 		s.promise = func(r *kgo.Record, err error) {
 			if err != nil && p.failure.Load() == nil {
-				p.failure.Store(new(cluster.Errorf("writing to topic %q: %w", r.Topic, err)))
+				p.failure.Store(new(cluster.Errorf("writing to topic %q: %w", r.Topic, cluster.NeedsACL(err, "Write", r.Topic))))
 			}
 			if s.waiting--; s.waiting == 0 {
 				p.free <- s

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -73,7 +74,7 @@ func (l *loop) trim(now time.Time) {
 			return kadm.NewClient(l.admin).DeleteRecords(ctx, offsets)
 		})
 		if err := errors.Join(err, resp.Error()); err != nil && ctx.Err() == nil {
-			l.Logger.Warn("could not trim an internal topic; its next commit tries again", "cause", err)
+			l.Logger.Warn("could not trim an internal topic; its next commit tries again", "cause", cluster.NeedsACL(err, "Delete", slices.Sorted(maps.Keys(offsets))...))
 		}
 	})
 }

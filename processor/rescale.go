@@ -222,7 +222,7 @@ func (r *rescale) end(ctx context.Context) error {
 			return err
 		}
 		if _, err := r.admin.DeleteTopic(ctx, planTopic(r.AppID)); err != nil && tries == 8 {
-			return fmt.Errorf("deleting topic %q, which is all that is left to do: %w", planTopic(r.AppID), err)
+			return fmt.Errorf("deleting topic %q, which is all that is left to do: %w", planTopic(r.AppID), cluster.NeedsACL(err, "Delete", planTopic(r.AppID)))
 		}
 		cluster.Sleep(ctx, backoff(tries))
 	}

@@ -199,9 +199,11 @@ func (a *stoppedApp) commit(ctx context.Context, records []*kgo.Record, offsets 
 	if err := a.session.Begin(); err != nil {
 		return err
 	}
-	if err := a.session.ProduceSync(ctx, records...).FirstErr(); err != nil {
-		_, _ = a.session.End(ctx, kgo.TryAbort) // failing that, the timeout aborts it
-		return fmt.Errorf("writing a transaction: %w", err)
+	for _, result := range a.session.ProduceSync(ctx, records...) {
+		if result.Err != nil {
+			_, _ = a.session.End(ctx, kgo.TryAbort) // failing that, the timeout aborts it
+			return fmt.Errorf("writing a transaction: %w", cluster.NeedsACL(result.Err, "Write", result.Record.Topic))
+		}
 	}
 	committed, err := a.session.End(kgo.PreTxnCommitFnContext(ctx, func(req *kmsg.TxnOffsetCommitRequest) error {
 		req.Topics = offsets
@@ -211,7 +213,7 @@ func (a *stoppedApp) commit(ctx context.Context, records []*kgo.Record, offsets 
 		err = errors.New("the command lost its place in the group")
 	}
 	if err != nil {
-		return fmt.Errorf("committing, which may or may not have happened; run the command again: %w", err)
+		return fmt.Errorf("committing, which may or may not have happened; run the command again: %w", cluster.NeedsRead(ctx, a.client, err, offsets))
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ var permanent = []error{
 	kerr.TransactionalIDAuthorizationFailed, kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism,
 	kerr.UnsupportedVersion, kerr.PolicyViolation, kerr.InvalidConfig, kerr.InvalidReplicationFactor,
 	kerr.InvalidTopicException, kerr.InvalidTransactionTimeout, kerr.InvalidSessionTimeout,
-	kerr.InconsistentGroupProtocol, kerr.InvalidGroupID,
+	kerr.InconsistentGroupProtocol, kerr.InvalidGroupID, kerr.IllegalSaslState,
 }
 
 // Errorf describes a failure to get something done in Kafka. The result is
@@ -28,7 +28,7 @@ var permanent = []error{
 // made in another way stops the service.
 func Errorf(format string, args ...any) error {
 	err := fmt.Errorf(format, args...)
-	if slices.ContainsFunc(permanent, func(p error) bool { return errors.Is(err, p) }) {
+	if errors.As(err, new(Refusal)) || slices.ContainsFunc(permanent, func(p error) bool { return errors.Is(err, p) }) {
 		return err
 	}
 	return transientError{err}

@@ -104,7 +104,7 @@ func listOffsets(ctx context.Context, cl *kgo.Client, which int64, stable bool, 
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
 			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
-				return nil, Errorf("listing the offsets of topic %q: %w", t.Topic, err)
+				return nil, Errorf("listing the offsets of topic %q: %w", t.Topic, NeedsACL(err, "Describe", t.Topic))
 			}
 			offsets[Partition{t.Topic, p.Partition}] = p.Offset
 		}
@@ -160,7 +160,7 @@ func fetchOffsets(ctx context.Context, cl *kgo.Client, group string, partition i
 			}
 			for _, p := range t.Partitions {
 				if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
-					return nil, err
+					return nil, NeedsACL(err, "Describe", t.Topic)
 				}
 				offset := GroupOffset{Offset: p.Offset}
 				if p.Metadata != nil {

@@ -48,7 +48,7 @@ func Describe(ctx context.Context, cl *kgo.Client, names ...string) (map[string]
 			continue
 		}
 		if err != nil {
-			return nil, Errorf("describing topic %q: %w", *t.Topic, err)
+			return nil, Errorf("describing topic %q: %w", *t.Topic, NeedsACL(err, "Describe", *t.Topic))
 		}
 		leaders := make([]int32, len(t.Partitions))
 		for _, p := range t.Partitions {
@@ -85,13 +85,21 @@ func (s Settings) SetOnTopic(name string) bool {
 // ReadSettings returns the settings of each topic.
 func ReadSettings(ctx context.Context, cl *kgo.Client, names ...string) (map[string]Settings, error) {
 	resources, err := kadm.NewClient(cl).DescribeTopicConfigs(ctx, names...)
+	if errors.Is(err, kerr.TopicAuthorizationFailed) && len(names) > 1 {
+		// The client does not say which topic was denied.
+		for _, name := range names {
+			if _, err := ReadSettings(ctx, cl, name); err != nil {
+				return nil, err
+			}
+		}
+	}
 	if err != nil {
-		return nil, Errorf("reading the settings of topics %q: %w", names, err)
+		return nil, Errorf("reading the settings of topics %q: %w", names, NeedsACL(err, "DescribeConfigs", names...))
 	}
 	all := map[string]Settings{}
 	for _, r := range resources {
 		if r.Err != nil {
-			return nil, Errorf("reading the settings of topic %q: %w", r.Name, r.Err)
+			return nil, Errorf("reading the settings of topic %q: %w", r.Name, NeedsACL(r.Err, "DescribeConfigs", r.Name))
 		}
 		all[r.Name] = Settings{}
 		for _, config := range r.Configs {
@@ -109,6 +117,9 @@ func Create(ctx context.Context, cl *kgo.Client, name string, partitions int32, 
 		configs[key] = &value
 	}
 	resp, err := kadm.NewClient(cl).CreateTopic(ctx, partitions, replicas, configs, name)
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return Errorf("creating topic %q: %w", name, NeedsACL(err, "Create", name))
+	}
 	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 		return Errorf("creating topic %q: %w %s", name, err, resp.ErrMessage)
 	}
@@ -126,7 +137,7 @@ func Configure(ctx context.Context, cl *kgo.Client, name string, settings map[st
 		err = cmp.Or(err, r.Err)
 	}
 	if err != nil {
-		return Errorf("setting %v on topic %q: %w", settings, name, err)
+		return Errorf("setting %v on topic %q: %w", settings, name, NeedsACL(err, "AlterConfigs", name))
 	}
 	return nil
 }
@@ -135,7 +146,7 @@ func Configure(ctx context.Context, cl *kgo.Client, name string, settings map[st
 func Grow(ctx context.Context, cl *kgo.Client, name string, partitions int32) error {
 	resp, err := kadm.NewClient(cl).UpdatePartitions(ctx, int(partitions), name)
 	if err = cmp.Or(err, resp.Error()); err != nil && !errors.Is(err, kerr.InvalidPartitions) {
-		return Errorf("adding partitions to topic %q: %w", name, err)
+		return Errorf("adding partitions to topic %q: %w", name, NeedsACL(err, "Alter", name))
 	}
 	return nil
 }
