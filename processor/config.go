@@ -30,6 +30,8 @@ import (
 type Config struct {
 	// Brokers are host:port pairs. They are required.
 	Brokers []string `env:"WEIR_BROKERS"`
+	// Security has the settings for TLS and SASL.
+	Security
 	// AppID is the consumer group, and the prefix of the internal topics. The
 	// default is the topology's name. A new ID is a new application, with no state.
 	AppID string `env:"WEIR_APP_ID"`
@@ -168,6 +170,7 @@ func (c *Config) complete(jobName string) error {
 		// The text is not repeated, in case it is a URL with a password.
 		check(isAddress(broker) && broker[0] != ':', "WEIR_BROKERS", "broker %d is not written as host:port, with no scheme or quotes", i+1)
 	}
+	mistakes = append(mistakes, c.secure())
 	const idRule = "%q must be up to 128 ASCII letters, digits, '.', '_' and '-', starting with a letter or digit"
 	c.AppID = cmp.Or(c.AppID, jobName)
 	check(c.AppID != "", "WEIR_APP_ID", "required, because the job has no name of its own")

@@ -92,7 +92,7 @@ func runMain(load func() (*topology.Topology, error)) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills
 	if command != nil {
-		return exitCode(command(ctx, &config, job, os.Stdout))
+		return exitCode(config.advise(command(ctx, &config, job, os.Stdout)))
 	}
 	if err := serve(ctx, job, &config); err != nil {
 		config.Logger.Error("stopped", "cause", err)

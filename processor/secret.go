@@ -3,7 +3,6 @@ package processor
 import (
 	"errors"
 	"fmt"
-	"os"
 	"reflect"
 	"strings"
 )
@@ -22,7 +21,7 @@ func (Secret) MarshalText() ([]byte, error) { return []byte(hidden), nil }
 
 func readSecretFiles(variables map[string]string) error {
 	var errs []error
-	for field := range reflect.TypeFor[Config]().Fields() {
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[Config]()) {
 		name := field.Tag.Get("env")
 		path := variables[name+"_FILE"]
 		if field.Type != reflect.TypeFor[Secret]() || path == "" {
@@ -32,13 +31,22 @@ func readSecretFiles(variables map[string]string) error {
 			errs = append(errs, fmt.Errorf("%s and %[1]s_FILE: set only one", name))
 			continue
 		}
-		data, err := os.ReadFile(path)
-		if variables[name] = strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff")); err == nil && variables[name] == "" {
-			err = errors.New("the file is empty")
+		// A file that has a field of its own is read whenever it is needed.
+		if name == "WEIR_SASL_OAUTH_TOKEN" {
+			continue
 		}
-		if err != nil {
-			errs = append(errs, fmt.Errorf("%s_FILE: %w", name, err))
-		}
+		var err error
+		variables[name], err = readSecret(name+"_FILE", path)
+		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
+}
+
+func readSecret(variable, path string) (string, error) {
+	data, err := readNamedFile(variable, path)
+	secret := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	if err == nil && secret == "" {
+		err = fmt.Errorf("%s: the file is empty", variable)
+	}
+	return secret, err
 }

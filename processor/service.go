@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -46,13 +47,13 @@ type service struct {
 }
 
 func clientOptions(c *Config, more ...kgo.Opt) []kgo.Opt {
-	return append([]kgo.Opt{
+	return slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(c.Brokers...),
 		kgo.ClientID(c.AppID),
 		kgo.MetadataMinAge(100 * time.Millisecond),
 		kgo.RetryBackoffFn(backoff),
 		kgo.DisableClientMetrics(),
-	}, more...)
+	}, c.securityOptions, more)
 }
 
 // backoff starts low, because a new leader or coordinator is often ready at once.
@@ -132,7 +133,7 @@ func (s *service) serveHTTP(listener net.Listener) (stop func()) {
 func (s *service) run(ctx context.Context) error {
 	for failures := 0; ; failures++ {
 		began := time.Now()
-		err := s.attempt(ctx)
+		err := s.advise(s.attempt(ctx))
 		if err != nil && !cluster.IsTransient(err) {
 			return err
 		}
@@ -149,7 +150,7 @@ func (s *service) run(ctx context.Context) error {
 			failures = 0
 		}
 		if err := s.idle(ctx, time.After(backoff(failures)), false); err != nil && ctx.Err() == nil {
-			return err
+			return s.advise(err)
 		}
 	}
 }
