@@ -91,6 +91,9 @@ func (r *run) environment(instance string, d deployment) []string {
 		"WEIR_MEMORY_LIMIT=" + r.weirMemory,
 		"WEIR_HTTP_ADDR=127.0.0.1:0",
 	}
+	if d.queries {
+		env = append(env, "WEIR_HTTP_TOKEN="+queryToken)
+	}
 	if d.snapshots {
 		env = append(env, "WEIR_SNAPSHOT_URL=file://"+r.snapshotDir(), "WEIR_SNAPSHOT_INTERVAL="+r.recovery.snapshotInterval.String())
 	}

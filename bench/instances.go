@@ -14,8 +14,8 @@ const firstInstance, secondInstance = "first", "second"
 
 // A deployment is the settings that differ between the starts of one run.
 type deployment struct {
-	standbys  int
-	snapshots bool
+	standbys           int
+	snapshots, queries bool
 }
 
 func (r *run) stateDir(instance string) string { return filepath.Join(r.dir, instance) }

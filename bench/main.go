@@ -4,7 +4,8 @@
 //
 // A run starts one contender on fresh topics, measures it, and checks every output against a
 // model. The suites measure how fast it works off a backlog (throughput), how soon it commits again
-// after a failure (recovery), and whether Weir keeps to its limit on a large state (memory).
+// after a failure (recovery), whether Weir keeps to its limit on a large state (memory), and how soon
+// it answers for its state under load (queries).
 // Progress goes to standard error, and Markdown tables to standard output.
 package main
 
@@ -42,6 +43,10 @@ type settings struct {
 
 	recovery recoverySettings
 	memory   memorySettings
+	queries  struct {
+		load     int
+		duration time.Duration
+	}
 }
 
 type suite struct {
@@ -49,7 +54,7 @@ type suite struct {
 	run  func(context.Context, settings) error
 }
 
-var suites = []suite{{"throughput", throughputSuite}, {"recovery", recoverySuite}, {"memory", memorySuite}}
+var suites = []suite{{"throughput", throughputSuite}, {"recovery", recoverySuite}, {"memory", memorySuite}, {"queries", queriesSuite}}
 
 func (s suite) String() string { return s.name }
 
@@ -107,6 +112,9 @@ func parseFlags() (settings, error) {
 	flag.IntVar(&m.backlog, "memory-backlog", 3_000_000, "records that are kept waiting; the run fails if under a quarter are")
 	flag.IntVar(&m.diskGiB, "memory-disk", 40, "GiB of topics and state above which the run fails")
 	flag.DurationVar(&m.duration, "memory-duration", 10*time.Minute, "time for which the backlog lasts, after the state is filled")
+
+	flag.IntVar(&s.queries.load, "queries-load", 50, "the input's rate, as a percentage of what the contender did on a backlog")
+	flag.DurationVar(&s.queries.duration, "queries-duration", 15*time.Second, "time for which queries are sent")
 	flag.Parse()
 	return s, s.validate()
 }

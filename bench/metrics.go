@@ -1,10 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"regexp"
 	"strconv"
@@ -12,27 +12,23 @@ import (
 
 var httpAddress = regexp.MustCompile(`http=(127\.0\.0\.1:\d+)`)
 
-// metric reads a series from a process that has started its work. The series is named with its
-// labels, and without the product's prefix.
-func (p *process) metric(ctx context.Context, series string) (float64, error) {
+// url is that of a process that has started its work.
+func (p *process) url() (string, error) {
 	log, err := os.ReadFile(p.log)
-	if err != nil {
-		return 0, err
-	}
 	address := httpAddress.FindSubmatch(log)
 	if address == nil {
-		return 0, fmt.Errorf("read the metric %s: the contender has logged no HTTP address", series)
+		return "", cmp.Or(err, errors.New("the contender has logged no HTTP address"))
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+string(address[1])+"/metrics", nil)
+	return "http://" + string(address[1]), nil
+}
+
+// metric reads a series, which is named with its labels and without the product's prefix.
+func (p *process) metric(ctx context.Context, series string) (float64, error) {
+	url, err := p.url()
 	if err != nil {
 		return 0, err
 	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return 0, err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
+	body, err := get(ctx, url+"/metrics")
 	if err != nil {
 		return 0, err
 	}

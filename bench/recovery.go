@@ -92,21 +92,11 @@ func measureRecovery(ctx context.Context, r *run) (map[string][]outcome, error) 
 			return nil
 		})
 	}
-	err = alongside(ctx, watch, func(ctx context.Context) error { return alongside(ctx, t.steadyLoad(), t.play) })
+	err = alongside(ctx, watch, func(ctx context.Context) error { return alongside(ctx, t.steadyLoad(t.recovery.rate), t.play) })
 	if err != nil {
 		return nil, err
 	}
 	return t.outcomes, r.awaitBacklog(ctx, 0)
-}
-
-// steadyLoad returns a step that writes the inputs that have fallen due.
-func (t *trial) steadyLoad() func(context.Context) error {
-	began, first := time.Now(), t.kafka.written
-	return func(ctx context.Context) error {
-		time.Sleep(pollInterval)
-		due := first + int(time.Since(began).Seconds()*float64(t.recovery.rate))
-		return t.kafka.write(ctx, due-t.kafka.written)
-	}
 }
 
 func (t *trial) play(ctx context.Context) error {

@@ -134,3 +134,13 @@ func alongside(ctx context.Context, step, main func(context.Context) error) erro
 	}
 	return err
 }
+
+// steadyLoad returns a step that writes the inputs that have fallen due, at so many a second.
+func (r *run) steadyLoad(rate int) func(context.Context) error {
+	began, first := time.Now(), r.kafka.written
+	return func(ctx context.Context) error {
+		time.Sleep(pollInterval)
+		due := first + int(time.Since(began).Seconds()*float64(rate))
+		return r.kafka.write(ctx, due-r.kafka.written)
+	}
+}

@@ -26,7 +26,7 @@ func TestSettingsAsPeopleTypeThem(t *testing.T) {
 	})
 	want := Config{
 		Brokers: []string{"a:1", "[::1]:2"}, AppID: "job", StateDir: "./state", StateBackend: "memory",
-		CommitInterval: time.Second, SessionTimeout: 10 * time.Second, TransactionTimeout: 10 * time.Second, MemoryLimit: 3 << 29,
+		SnapshotInterval: time.Minute, CommitInterval: time.Second, SessionTimeout: 10 * time.Second, TransactionTimeout: 10 * time.Second, MemoryLimit: 3 << 29,
 		DropStates: []string{"x", "y"}, OnError: "dead-letter", Compression: "none", HTTPAddr: "off", LogLevel: slog.LevelWarn, LogFormat: "text",
 	}
 	if err != nil || !reflect.DeepEqual(got, want) {

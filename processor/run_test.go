@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir/codec"
 	"github.com/weir/weir/internal/rig"
 	"github.com/weir/weir/processor"
+	"github.com/weir/weir/query"
 	"github.com/weir/weir/stores"
 	"github.com/weir/weir/topology"
 )
@@ -66,13 +67,17 @@ func TestRunSeveralSourcesAndSinksInsideAnotherProgram(t *testing.T) {
 
 	// The second run needs the folder and the registry that the first has let go.
 	registry := prometheus.NewRegistry()
-	config := processor.Config{StateDir: t.TempDir(), Registerer: registry}
+	config := processor.Config{StateDir: t.TempDir(), Registerer: registry, Queries: query.Local()}
 	for _, letter := range []string{"a", "b"} {
 		stop := start(t, k, job, config)
 		for topic, value := range map[string]string{letters: letter, words: "word"} {
 			k.Produce(&kgo.Record{Topic: topic, Key: []byte("k"), Value: []byte(value)})
 			rig.Eventually(t, "the commit", func() bool { return k.Lag(topic) == 0 })
 		}
+		rig.Eventually(t, "the state", func() bool {
+			sofar, _, err := query.Value[string](t.Context(), config.Queries, "sofar", "k")
+			return err == nil && strings.HasSuffix(sofar, letter)
+		})
 		if families, err := registry.Gather(); err != nil || len(families) == 0 {
 			t.Errorf("the registry has %d metrics: %v", len(families), err)
 		}

@@ -114,9 +114,11 @@ func Window[K, V, Acc any](in *Stream[K, V], name string, windows Windows, agg A
 		w := &windower[K, V, Acc]{scope: s, name: name, agg: agg, lateness: windows.lateness.Milliseconds()}
 		var kind windowKind[K, V]
 		if windows.gap > 0 {
-			kind = newSessions(w, windows)
+			k := newSessions(w, windows)
+			kind = windowKind[K, V]{k.add, k.fire, k.early}
 		} else {
-			kind = newSlider(w, windows)
+			k := newSlider(w, windows)
+			kind = windowKind[K, V]{k.add, k.fire, k.early}
 		}
 		w.timers = s.EventTimers(name+".timers", func(t Timer[K]) error { return kind.fire(t.Time.UnixMilli(), true) })
 		s.operator.Timers[0].Skip = func(at int64) { _ = kind.fire(at, false) } // only the job's code fails
@@ -135,15 +137,15 @@ func Window[K, V, Acc any](in *Stream[K, V], name string, windows Windows, agg A
 }
 
 // A windowKind keeps the windows of the current key. Times are in milliseconds.
-type windowKind[K, V any] interface {
+type windowKind[K, V any] struct {
 	// add reports whether any window took r. If one that is yet to fire did, it tells
 	// changed a number that stands for it.
-	add(r Record[K, V], at int64, changed func(int64)) (taken bool, err error)
+	add func(r Record[K, V], at int64, changed func(int64)) (taken bool, err error)
 	// fire handles a timer. Unless emit is set, it calls none of the job's code.
-	fire(at int64, emit bool) error
+	fire func(at int64, emit bool) error
 	// early gives the totals of the windows with these numbers, which ascend, if they
 	// are yet to fire.
-	early(changed []int64) error
+	early func(changed []int64) error
 }
 
 // A windower is what every kind of window has.

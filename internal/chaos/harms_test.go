@@ -120,7 +120,7 @@ var harms = map[string]func(*run, *instance){
 		})
 	},
 	"damage snapshots, and lose the disk": func(r *run, in *instance) {
-		for _, kind := range strings.Fields(strings.Repeat("files files manifests ", 3*partitions)) {
+		for kind := range strings.FieldsSeq(strings.Repeat("files files manifests ", 3*partitions)) {
 			r.damage(r.snapshots, "*", "*", "*", kind, "*")
 		}
 		r.restart(in, os.RemoveAll)
