@@ -8,17 +8,33 @@ export GOFLAGS := $(strip $(filter-out -tags=grocksdb_clean_link,$(shell go env 
 # Tests and benchmarks use the broker in WEIR_TEST_BROKERS, or else start their own.
 broker := $(if $(WEIR_TEST_BROKERS),,kafka-up)
 
-.PHONY: build demo test conformance chaos lint bench rocksdb seaweedfs env kafka-up kafka-down
+.PHONY: build dist demo test deploy-test compose-test conformance chaos lint bench rocksdb seaweedfs deploy-tools env kafka-up kafka-down
 
 build: rocksdb
 	go build -o bin/processor ./cmd/processor
+
+# For a job of your own: make dist JOB=/path/to/its/main/package
+JOB = cmd/processor
+DIST = dist
+dist: rocksdb
+	@scripts/dist.sh '$(JOB)' '$(DIST)'
 
 demo: build
 	@go run ./examples/demo bin/processor
 
 # The fault tests mostly wait, so more run at once than there may be cores.
-test: rocksdb seaweedfs $(broker)
+test: rocksdb seaweedfs deploy-tools $(broker)
 	go test -race -count=1 -parallel=4 -timeout=12m ./...
+
+deploy-test: rocksdb $(broker)
+	@scripts/deploy-tools.sh all
+	go test -tags=grocksdb_clean_link,deploy -count=1 -parallel=4 -timeout=20m ./internal/deploy $(ARGS)
+
+# It leaves the containers running.
+COMPOSE = docker compose
+compose-test:
+	$(COMPOSE) up --build --detach --wait
+	$(MAKE) test WEIR_TEST_BROKERS=127.0.0.1:19092
 
 CASES ?= internal/conformance/testdata
 conformance: rocksdb
@@ -41,6 +57,9 @@ rocksdb:
 
 seaweedfs:
 	@scripts/seaweedfs.sh
+
+deploy-tools:
+	@scripts/deploy-tools.sh
 
 # For plain go commands, here or in a job's own module: eval "$(make -s env)"
 env: rocksdb
