@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [chaos, grocksdb_clean_link]
+  build-tags: [chaos, deploy, grocksdb_clean_link]
 
 linters:
   default: standard
