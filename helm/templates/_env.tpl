@@ -1,8 +1,8 @@
 {{- define "weir.env" -}}
 - name: POD_IP
-  valueFrom: {fieldRef: {fieldPath: status.podIP}}
+  valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.podIP}}
 - name: WEIR_INSTANCE_ID
-  valueFrom: {fieldRef: {fieldPath: metadata.name}}
+  valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}
 - name: WEIR_ADVERTISED_ADDR
   value: {{ ternary "[$(POD_IP)]:8080" "$(POD_IP):8080" .Values.ipv6 | quote }}
 - name: WEIR_HTTP_ADDR

@@ -35,9 +35,15 @@ spec:
         - name: {{ quote . }}
         {{- end }}
       {{- end }}
-      nodeSelector: {{ toJson .Values.nodeSelector }}
-      affinity: {{ toJson .Values.affinity }}
-      tolerations: {{ toJson .Values.tolerations }}
+      {{- with .Values.nodeSelector }}
+      nodeSelector: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.tolerations }}
+      tolerations: {{ toJson . }}
+      {{- end }}
       topologySpreadConstraints:
         {{- range .Values.topologySpreadConstraints }}
         - {{ toJson . }}

@@ -16,6 +16,7 @@ func TestComposeScriptsFeedTheJob(t *testing.T) {
 	t.Parallel()
 	// These stand for the launchers in Kafka's image, and run the same classes.
 	launchers, java := t.TempDir(), output(t, exec.Command(filepath.Join(root, "scripts/kafka.sh"), "command"))
+	java = strings.Replace(java, "-cp\n", "-cp\n"+root+"/.deps/kafka-tools/*:", 1)
 	for name, class := range map[string]string{"kafka-topics.sh": "TopicCommand", "kafka-console-producer.sh": "ConsoleProducer"} {
 		write(t, filepath.Join(launchers, name), "#!/bin/bash\nmapfile -t java <<<\"$JAVA\"\nexec \"${java[@]}\" org.apache.kafka.tools."+class+" \"$@\"\n")
 	}

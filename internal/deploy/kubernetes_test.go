@@ -69,7 +69,7 @@ func (c cluster) get(name string) object {
 func (c cluster) install(release string, flags []string) {
 	c.t.Helper()
 	output(c.t, c.command("helm", append([]string{"upgrade", "--install", release, "helm"}, flags...)...))
-	apply := c.command("kubectl", "apply", "--server-side", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "--filename=-")
+	apply := c.command("kubectl", "apply", "--server-side", "--field-manager=helm", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "--filename=-")
 	apply.Stdin = strings.NewReader(output(c.t, c.command("helm", "get", "manifest", release)))
 	output(c.t, apply)
 }
