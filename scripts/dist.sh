@@ -29,7 +29,7 @@ libraries=$(ldd "$tree/bin/processor")
 ! grep 'not found' <<<"$libraries" >&2 || die "The binary needs libraries that are missing."
 while read -r library path; do
 	case $library in libc.so.* | libm.so.* | libdl.so.* | libpthread.so.* | libresolv.so.* | librt.so.*) continue ;; esac
-	install -m 755 "$path" "$tree/lib/$library"
+	install --strip --mode=755 "$path" "$tree/lib/$library"
 	patchelf --set-rpath "\$ORIGIN" "$tree/lib/$library"
 done < <(sed -n 's/^\t\(lib[^ ]*\) => \(.*\) (0x.*/\1 \2/p' <<<"$libraries")
 patchelf --set-rpath "\$ORIGIN/../lib" "$tree/bin/processor"

@@ -3,6 +3,7 @@ package deploy
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -102,7 +103,7 @@ func decode[T any](t *testing.T, text string) (all []T) {
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document any
 		err := decoder.Decode(&document)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return all
 		}
 		var typed T
