@@ -1,8 +1,10 @@
 package deploy
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -53,14 +55,21 @@ sink: {topic: maxima}`)
 	doomed.Await("the first records to be committed", committed)
 
 	// It dies with its outputs written, and about to commit them.
-	killed := proxy.At(kmsg.EndTxn, 1, func(kmsg.Key, []byte, func()) bool {
-		doomed.Kill()
-		return false
+	var written atomic.Bool
+	proxy.Set(func(key kmsg.Key, request []byte, forward func()) bool {
+		if key == kmsg.Produce && bytes.Contains(request, []byte("[100,")) {
+			written.Store(true)
+		}
+		if key == kmsg.EndTxn && written.Load() {
+			doomed.Kill()
+			return false
+		}
+		return rig.Pass(forward)
 	})
 	produce(100, 200)
-	rig.Eventually(t, "the kill", killed)
+	rig.Eventually(t, "the kill", doomed.Exited)
 
-	p := rig.Start(t, binary(t), env...)
+	p := rig.Start(t, binary(t), append(env, "WEIR_BROKERS="+brokers)...)
 	produce(200, 300)
 	p.Await("all records to be committed", committed)
 	p.Stop()
