@@ -76,6 +76,8 @@ type rescalePlan struct {
 	Copied   int32             `json:"copied"`
 	Sequence uint64            `json:"sequence"`
 	Dealt    map[string]uint64 `json:"dealt"`
+	// OtherHash is set once a key has been found in another task than murmur2 gave it.
+	OtherHash bool `json:"other_hash"`
 	// Waiting has, for each partition of an internal topic, what is yet to be moved.
 	Waiting map[string][]cluster.Bounds `json:"waiting"`
 }
@@ -222,7 +224,7 @@ func (r *rescale) end(ctx context.Context) error {
 			return err
 		}
 		if _, err := r.admin.DeleteTopic(ctx, planTopic(r.AppID)); err != nil && tries == 8 {
-			return fmt.Errorf("deleting topic %q, which is all that is left to do: %w", planTopic(r.AppID), err)
+			return fmt.Errorf("deleting topic %q, which is all that is left to do: %w", planTopic(r.AppID), cluster.NeedsACL(err, "Delete", planTopic(r.AppID)))
 		}
 		cluster.Sleep(ctx, backoff(tries))
 	}
