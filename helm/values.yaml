@@ -19,7 +19,7 @@ pipeline: ""
 replicas: 2
 
 # Other variables, such as WEIR_STANDBY_REPLICAS: 1. Nothing in a value is expanded.
-# The schema refuses those that the chart sets itself.
+# The schema refuses those that the chart sets itself, and the service's secrets.
 env: {}
 # Existing secrets whose keys become variables, such as AWS_SECRET_ACCESS_KEY.
 envFromSecrets: []
