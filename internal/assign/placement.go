@@ -80,18 +80,18 @@ func first(a, b bool) int {
 	return 1
 }
 
-func (t *task) copyOn(member int) (c Copy, ok bool) {
+func (t *task) copyOn(member int) Copy {
 	for _, h := range t.copies {
 		if h.member == member {
-			return h.Copy, true
+			return h.Copy
 		}
 	}
-	return c, false
+	return Copy{}
 }
 
 // ready reports whether the task would start on a member as soon as anywhere.
 func (t *task) ready(member int) bool {
-	c, _ := t.copyOn(member)
+	c := t.copyOn(member)
 	return c.Warm || len(t.copies) == 0 || t.copies[0].Reached-c.Reached <= nearly
 }
 
@@ -174,7 +174,7 @@ func (t *task) runner() int {
 		return t.owner
 	}
 	// Between two copies that both have far to go, a move would only lose time.
-	if own, _ := t.copyOn(t.owner); t.owner != nobody && !t.copies[0].Warm && own.Reached >= t.copies[0].Reached/2 {
+	if own := t.copyOn(t.owner); t.owner != nobody && !t.copies[0].Warm && own.Reached >= t.copies[0].Reached/2 {
 		return t.owner
 	}
 	return t.copies[0].member

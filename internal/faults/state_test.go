@@ -50,7 +50,7 @@ func (a *app) answered(keys int, want ...string) {
 func (a *app) held(state string) int {
 	live := map[string]bool{}
 	for _, r := range a.Committed(a.App + "-" + state + "-changelog") {
-		entry := fmt.Sprint(r.Partition, r.Key)
+		entry := fmt.Sprint(r.Partition, " ", string(r.Key))
 		if live[entry] = true; r.Value == nil {
 			delete(live, entry)
 		}

@@ -65,6 +65,7 @@ func (t *Task) raiseCeiling() {
 		return
 	}
 	t.begin()
-	t.position.Ceilings = append(ceilings, Ceiling{watermark, t.job.Now, none})
+	ceilings = append(ceilings, Ceiling{watermark, t.job.Now, none})
+	t.position.Ceilings = ceilings
 	t.readClock()
 }

@@ -115,11 +115,11 @@ func TestAWindowThatFailsLeavesTheOthersAlone(t *testing.T) {
 func TestASlidingWindowCostsTheSameAtAnyLength(t *testing.T) {
 	for _, span := range []time.Duration{10, 1000} {
 		var calls atomic.Int64
-		count := func(string, string) (string, error) {
-			calls.Add(1)
-			return "", nil
+		agg := topology.Aggregator[string, string, string]{
+			Codec: codec.String,
+			Add:   func(string, record) (string, error) { calls.Add(1); return "", nil },
+			Merge: func(string, string) (string, error) { calls.Add(1); return "", nil },
 		}
-		agg := topology.Aggregator[string, string, string]{Codec: codec.String, Add: func(string, record) (string, error) { return count("", "") }, Merge: count}
 		d := New(t, building(func(job *topology.Topology) *stream {
 			return windowed(topology.Source(job, in), "w", topology.Sliding(span*ms, ms), agg)
 		})())
