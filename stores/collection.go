@@ -116,7 +116,7 @@ func (c *collection) shrink(limit int) {
 
 // has reports whether a group has a visible entry whose value passes a test.
 func (c *collection) has(group []byte, test func(value []byte) bool) (found bool) {
-	c.scan(group, func(_, value []byte) bool {
+	c.scan(group, pageEntries, func(_, value []byte) bool {
 		found = test(value)
 		return !found
 	})
@@ -125,7 +125,7 @@ func (c *collection) has(group []byte, test func(value []byte) bool) (found bool
 
 // clear deletes a group's entries.
 func (c *collection) clear(group []byte) {
-	c.scan(group, func(key, _ []byte) bool {
+	c.scan(group, pageEntries, func(key, _ []byte) bool {
 		c.put(key, nil)
 		return true
 	})

@@ -57,7 +57,7 @@ func (l *List[T]) each(yield func(T) bool) {
 	c := l.collection
 	// As in Flink, a plain read drops expired elements only once all have expired.
 	keep := c.ReturnExpired && !c.RefreshOnRead && c.has(c.group(), func(value []byte) bool { return !c.expired(value) })
-	c.scan(c.group(), func(key, value []byte) bool {
+	c.scan(c.group(), pageEntries, func(key, value []byte) bool {
 		data := Payload(value)
 		if !keep {
 			data = c.visit(key, value)

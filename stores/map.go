@@ -78,19 +78,19 @@ func (m *Map[K, V]) IsEmpty() bool {
 // All yields the entries in the order of their encoded keys. Meanwhile entries may
 // be changed or removed, but adding one fails the record.
 func (m *Map[K, V]) All() iter.Seq2[K, V] {
-	return func(yield func(K, V) bool) { m.each(m.collection.group(), yield) }
+	return func(yield func(K, V) bool) { m.each(m.collection.group(), pageEntries, yield) }
 }
 
 // From is All from the first entry whose encoded key is not before that of first. What it
 // passes over costs nothing.
 func (m *Map[K, V]) From(first K) iter.Seq2[K, V] {
-	return func(yield func(K, V) bool) { m.each(m.key(first), yield) }
+	return func(yield func(K, V) bool) { m.each(m.key(first), fewEntries, yield) }
 }
 
-func (m *Map[K, V]) each(from []byte, yield func(K, V) bool) {
+func (m *Map[K, V]) each(from []byte, most int, yield func(K, V) bool) {
 	c := m.collection
 	defer func(outer []byte) { m.visiting = outer }(m.visiting)
-	c.scan(from, func(stored, data []byte) bool {
+	c.scan(from, most, func(stored, data []byte) bool {
 		m.visiting = stored
 		key, _ := m.keys.decode(stored[len(groupOf(stored)):])
 		value, _ := m.values.decode(c.visit(stored, data))
@@ -129,7 +129,7 @@ func (m *Map[K, V]) Remove(key K) { m.writable().remove(m.entry(key)) }
 // RemoveBefore deletes the entries whose encoded keys are before that of end.
 func (m *Map[K, V]) RemoveBefore(end K) {
 	c, limit := m.writable(), m.key(end)
-	c.scan(groupOf(limit), func(key, _ []byte) bool {
+	c.scan(groupOf(limit), fewEntries, func(key, _ []byte) bool {
 		before := bytes.Compare(key, limit) < 0
 		if before {
 			c.put(key, nil)

@@ -15,11 +15,12 @@ import (
 // It merges the cached entries with the backend's, a page at a time, so that a
 // group may be larger than memory.
 //
-// from is the group, or one of its keys, at which the scan then starts.
-func (c *collection) scan(from []byte, yield func(key, value []byte) bool) {
+// from is the group, or one of its keys, at which the scan then starts. most is the size of
+// its first page.
+func (c *collection) scan(from []byte, most int, yield func(key, value []byte) bool) {
 	chain := c.chain(groupOf(from))
 	group := c.groups.key(&c.groups.entries[chain])
-	cached, rest := c.open(chain, group)
+	cached, rest := c.open(chain, group, most)
 	defer func() { c.spare = cached.buf }()
 	if len(from) > len(group) {
 		if cached.seek(from); rest != nil && bytes.Compare(from, rest) > 0 {
@@ -38,10 +39,10 @@ func (c *collection) scan(from []byte, yield func(key, value []byte) bool) {
 		}
 		return true
 	}
-	for before(rest) && rest != nil {
+	for ; before(rest) && rest != nil; most = min(4*most, pageEntries) {
 		var data []byte
 		var page [][2][]byte
-		rest = c.readPage(group, rest, func(key, value []byte) {
+		rest = c.readPage(group, rest, most, func(key, value []byte) {
 			data = append(append(data, key...), value...)
 			n := len(data) - len(value)
 			page = append(page, [2][]byte{data[n-len(key) : n], data[n:]})
@@ -67,8 +68,8 @@ func (c *collection) scan(from []byte, yield func(key, value []byte) bool) {
 // open returns a cursor on a group's cached entries, and the key from which the
 // backend may have others, or nil. It first caches pages until it has the group's
 // first entry, so that no later scan has to wade through what has been removed.
-func (c *collection) open(chain uint32, group []byte) (_ cursor, rest []byte) {
-	for {
+func (c *collection) open(chain uint32, group []byte, most int) (_ cursor, rest []byte) {
+	for ; ; most = min(4*most, pageEntries) {
 		cached := c.cursor(chain)
 		if c.whole || c.chains[chain].complete {
 			return cached, nil
@@ -79,15 +80,15 @@ func (c *collection) open(chain uint32, group []byte) (_ cursor, rest []byte) {
 			return cached, rest
 		}
 		c.spare = cached.buf
-		if c.frontiers[chain] = c.readPage(group, rest, c.adopt); c.frontiers[chain] == nil {
+		if c.frontiers[chain] = c.readPage(group, rest, most, c.adopt); c.frontiers[chain] == nil {
 			delete(c.frontiers, chain)
 			c.chains[chain].complete = true
 		}
 	}
 }
 
-func (c *collection) readPage(group, from []byte, take func(key, value []byte)) []byte {
-	next, err := c.page(group, from, take)
+func (c *collection) readPage(group, from []byte, most int, take func(key, value []byte)) []byte {
+	next, err := c.page(group, from, most, take)
 	if err != nil {
 		c.store.fail(err)
 	}
@@ -101,6 +102,9 @@ type cursor struct {
 	// While there may be more, tree is set. They come after last and no later than end.
 	tree      *btree.BTreeG[uint32]
 	last, end uint32
+	// Until the first batch, size is 0, and last is itself to come. Most scans want few
+	// entries, so batches start small.
+	size int
 }
 
 // shortChain is the most that is sorted for each scan.
@@ -132,10 +136,8 @@ func (c *collection) cursor(chain uint32) cursor {
 		k.tree.Load(index)
 	}
 	c.chains[chain].first, c.inTrees = 0, c.inTrees+len(k.buf)
-	first, ok := k.tree.Min()
-	if k.end, _ = k.tree.Max(); ok {
-		k.fill(first, true)
-	} else {
+	k.last, _ = k.tree.Min()
+	if k.end, _ = k.tree.Max(); k.tree.Len() == 0 {
 		k.tree = nil
 	}
 	return k
@@ -165,7 +167,7 @@ func (k *cursor) peek() *entry {
 		if k.tree == nil {
 			return nil
 		}
-		k.fill(k.last, false)
+		k.fill(k.last, k.size == 0)
 	}
 	return &k.entries[k.batch[0]]
 }
@@ -173,6 +175,7 @@ func (k *cursor) peek() *entry {
 // fill takes the next batch from the tree, and removes from that what has gone.
 func (k *cursor) fill(from uint32, inclusive bool) {
 	batch, tree, end := k.buf[:0], k.tree, k.keyOf(k.end)
+	k.size = min(max(2, 2*k.size), shortChain)
 	tree.Ascend(from, func(index uint32) bool {
 		if bytes.Compare(k.keyOf(index), end) > 0 {
 			return false
@@ -180,9 +183,9 @@ func (k *cursor) fill(from uint32, inclusive bool) {
 		if inclusive || index != from {
 			batch = append(batch, index)
 		}
-		return len(batch) < shortChain
+		return len(batch) < k.size
 	})
-	if k.buf = batch; len(batch) < shortChain {
+	if k.buf = batch; len(batch) < k.size {
 		k.tree = nil
 	} else {
 		k.last = batch[len(batch)-1]

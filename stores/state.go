@@ -266,21 +266,23 @@ func (st *state) adopt(key, value []byte) {
 	}
 }
 
-// A page of the backend ends at either of these.
+// A page of the backend ends at pageBytes, or at a number of entries up to pageEntries.
+// A reader that may well stop early starts with fewEntries.
 const (
+	fewEntries  = 4
 	pageEntries = 256
 	pageBytes   = 256 << 10
 )
 
 // page passes take the backend's first entries from the key from on, among those
 // whose keys start with within. It returns where the next page starts, or nil.
-func (st *state) page(within, from []byte, take func(key, value []byte)) (next []byte, err error) {
+func (st *state) page(within, from []byte, most int, take func(key, value []byte)) (next []byte, err error) {
 	entries, size := 0, 0
 	full := func(key []byte) []byte { return append(bytes.Clone(st.prefix), key...) }
 	var bad error
 	err = st.store.backend.Scan(full(from), after(full(within)), func(key, value []byte) bool {
 		key = key[len(st.prefix):]
-		if entries++; entries > pageEntries || size > pageBytes {
+		if entries++; entries > most || size > pageBytes {
 			next = bytes.Clone(key)
 			return false
 		}
@@ -308,6 +310,12 @@ func after(prefix []byte) []byte {
 // evict shrinks the table, and tells lost of each entry that takes a visible value
 // with it.
 func (st *state) evict(limit int, lost func(*entry)) {
+	// Windows, joins and timers remove as much as they add. What has gone must not crowd out the rest.
+	for i := range st.entries {
+		if e := &st.entries[i]; st.index != nil && e.valueLen == 0 {
+			e.mark(unread, true)
+		}
+	}
 	st.shrink(limit, func(e *entry) {
 		if st.visible(st.value(e)) {
 			st.whole = false

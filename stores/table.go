@@ -175,7 +175,9 @@ func (t *table) shrink(limit int, evict func(*entry)) {
 	}
 	var byUses [256]int
 	for i := range t.entries {
-		byUses[t.entries[i].uses] += cost(&t.entries[i])
+		if e := &t.entries[i]; !e.is(unread) {
+			byUses[e.uses] += cost(e)
+		}
 	}
 	limit -= min(pageSize, limit/2) // the last page may be nearly empty
 	cutoff := len(byUses) - 1
@@ -189,7 +191,7 @@ func (t *table) shrink(limit int, evict func(*entry)) {
 	for i := range t.entries {
 		e := &t.entries[i]
 		if int(e.uses) < cutoff || int(e.uses) == cutoff && excess > 0 || e.is(unread) {
-			if int(e.uses) == cutoff {
+			if int(e.uses) == cutoff && !e.is(unread) {
 				excess -= cost(e)
 			}
 			evict(e)

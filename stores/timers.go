@@ -67,7 +67,7 @@ func (t *Timers) Next() (at int64, ok bool, err error) {
 			}
 			return int64(t.heap[0].time ^ flipSign), true, nil
 		}
-		if t.rest, err = t.page(nil, t.rest, t.adopt); err != nil {
+		if t.rest, err = t.page(nil, t.rest, pageEntries, t.adopt); err != nil {
 			t.store.fault = err
 			return 0, false, err
 		}

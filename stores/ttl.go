@@ -77,7 +77,11 @@ func (s *Store) Discard(name string, sweep bool) {
 	s.backend.Expire(prefix, after(prefix), math.MaxInt64, sweep)
 }
 
-func (st *state) expired(value []byte) bool { return WrittenAt(value) < st.expiry.Floor }
+// expired does not touch the value of a state with no floor, which spares a scan a miss of the
+// processor's cache for each entry.
+func (st *state) expired(value []byte) bool {
+	return st.expiry.Floor > 0 && WrittenAt(value) < st.expiry.Floor
+}
 
 // visible reports whether a read may return value.
 func (st *state) visible(value []byte) bool {
