@@ -118,5 +118,8 @@ func TestAlertsSelectOneJobAndLinkToTheRunbook(t *testing.T) {
 		if !strings.HasSuffix(r.Annotations.Runbook, "/docs/runbook.md#"+strings.ToLower(r.Alert)) {
 			t.Errorf("%s links to %q", r.Alert, r.Annotations.Runbook)
 		}
+		if !strings.Contains(read(t, root, "docs/runbook.md"), `<a id="`+strings.ToLower(r.Alert)+`">`) {
+			t.Errorf("the runbook has no row for %s", r.Alert)
+		}
 	}
 }
