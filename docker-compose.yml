@@ -44,6 +44,7 @@ services:
   kafka:
     # Its settings match scripts/kafka/server.properties.
     image: &kafka apache/kafka:4.4.0
+    restart: unless-stopped
     ports:
       - "127.0.0.1:19092:19092"
     volumes: ["kafka:/var/lib/kafka/data"]
@@ -86,6 +87,7 @@ services:
 
   generator:
     image: *kafka
+    restart: unless-stopped
     depends_on:
       topics: {condition: service_completed_successfully}
     init: true

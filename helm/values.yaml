@@ -32,6 +32,8 @@ httpToken:
 # For the connections to Kafka. With no secret, the image's authorities are trusted.
 tls:
   enabled: false
+  # Lets a PLAIN password or a token go with no TLS, as in a mesh that encrypts for the pod.
+  allowPlaintext: false
   existingSecret: ""
   # Keys in that secret. An empty one is not used; the last two are a client certificate.
   caKey: ca.crt

@@ -32,8 +32,8 @@ func (l *loop) seal(ctx context.Context) {
 	for i := range t.epochs {
 		e := &t.epochs[i]
 		seals.Go(func() {
-			e.worker.mu.Lock()
-			defer e.worker.mu.Unlock()
+			e.worker.lock()
+			defer e.worker.unlock()
 			e.Epoch = e.worker.task.Seal(t.sealedAt.UnixMilli())
 			e.worker.schedule()
 		})

@@ -122,8 +122,8 @@ func (l *loop) tellEnds(w *worker) bool {
 		return true
 	}
 	if e := &l.ends; w.endsAt != e.at {
-		w.mu.Lock()
-		defer w.mu.Unlock()
+		w.lock()
+		defer w.unlock()
 		told := task.Ends{At: e.at, Clock: e.clock, TableClock: e.tableClock, Lookups: map[int][]int64{}}
 		for _, f := range w.feeds {
 			if w.group.Broadcasts[f.broadcast].Table {

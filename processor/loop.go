@@ -224,8 +224,8 @@ func (l *loop) start(w *worker, a activity, do func() error) {
 		r := report{worker: w, err: errors.New("the job's code ended its goroutine")}
 		defer func() { l.reports <- r }()
 		if a == processing || a == saving {
-			w.mu.Lock()
-			defer w.mu.Unlock()
+			w.lock()
+			defer w.unlock()
 		}
 		r.err = do()
 	}()

@@ -59,6 +59,7 @@ func (l *loop) place(ctx context.Context) error {
 		}
 		ctx, cancel := context.WithCancel(ctx)
 		w := &worker{replica: l.replicas.use(id), group: l.layout.groups[id.Source], ctx: ctx, cancel: cancel, openedAt: l.placedAt}
+		w.turn = make(chan struct{}, 1)
 		w.queues, w.waiting = make([]queue, len(w.group.Sources)), make([][]*kgo.Record, len(w.group.Sources))
 		l.workers[id], opened = w, append(opened, id)
 		wait := w.interrupt()
@@ -144,8 +145,9 @@ func (l *loop) askForMoves(now time.Time) {
 			l.asked, w.openedAt = true, time.Time{}
 		}
 	}
-	// A restart may have changed the instance's address, which is not worth holding a restore up for.
-	if l.asked = l.asked || l.busy[restoring] == 0 && !slices.Contains(l.members.verdict.Peers, l.self); l.asked {
+	// A restart may have changed the instance's address, which is not worth holding a short restore up for.
+	settled := l.busy[restoring] == 0 || now.Sub(l.placedAt) > slow
+	if l.asked = l.asked || settled && !slices.Contains(l.members.verdict.Peers, l.self); l.asked {
 		l.members.client.ForceRebalance()
 	}
 }
@@ -231,5 +233,7 @@ func (l *loop) drop() {
 		r.interrupt()()
 	}
 	l.metrics.show(status{})
+	l.metrics.lag.Reset()
+	l.metrics.watermarkDelay.Reset()
 	l.router.SetTasks(nil)
 }

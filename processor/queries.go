@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,25 +15,34 @@ import (
 
 // A reader is the way in to a worker's store for queries, which do not go through the loop.
 type reader struct {
-	// mu is held by whatever changes the store once the task has been restored.
-	mu sync.Mutex
+	// turn is held by whatever changes the store once the task has been restored. It is not a
+	// mutex, since a query must be able to give up on a handler that is stuck.
+	turn chan struct{}
 	// readers counts the queries that wait for it, and ends processing within a few records.
 	readers atomic.Int32
 	served  *stores.Store // nil while the task is not running
 }
 
+func (r *reader) lock()   { r.turn <- struct{}{} }
+func (r *reader) unlock() { <-r.turn }
+
 func (r *reader) serve(store *stores.Store) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.lock()
+	defer r.unlock()
 	r.served = store
 }
 
 // Read implements admin.Task.
-func (r *reader) Read(state string, key, from []byte, limit int) (items []json.RawMessage, next []byte, err error) {
+func (r *reader) Read(ctx context.Context, state string, key, from []byte, limit int) (items []json.RawMessage, next []byte, err error) {
 	r.readers.Add(1)
-	r.mu.Lock()
-	r.readers.Add(-1)
-	defer r.mu.Unlock()
+	select {
+	case r.turn <- struct{}{}:
+		r.readers.Add(-1)
+	case <-ctx.Done():
+		r.readers.Add(-1)
+		return nil, nil, fmt.Errorf("waiting for the task, which is busy: %w", ctx.Err())
+	}
+	defer r.unlock()
 	if r.served == nil {
 		return nil, nil, admin.ErrMoving
 	}
@@ -72,9 +80,12 @@ func advertised(ctx context.Context, c *Config, address string) string {
 	if net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"
 		// This picks a route, and sends nothing.
-		if conn, err := (&net.Dialer{Timeout: time.Second}).DialContext(ctx, "udp", c.Brokers[0]); err == nil {
-			host, _, _ = net.SplitHostPort(conn.LocalAddr().String())
-			conn.Close()
+		for _, broker := range c.Brokers {
+			if conn, err := (&net.Dialer{Timeout: requestTimeout}).DialContext(ctx, "udp", broker); err == nil {
+				host, _, _ = net.SplitHostPort(conn.LocalAddr().String())
+				conn.Close()
+				break
+			}
 		}
 	}
 	return net.JoinHostPort(host, port)

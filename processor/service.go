@@ -33,6 +33,7 @@ type service struct {
 	replicas   *inventory
 	repository *snapshot.Repository // nil if there are to be no snapshots
 	self       assign.Peer
+	listening  string // the HTTP server's address, or ""
 	router     *admin.Router
 	progress   progress
 	metrics    *metrics
@@ -88,10 +89,9 @@ func serve(ctx context.Context, job *topology.Topology, c *Config) (err error) {
 		if err != nil {
 			return fmt.Errorf("WEIR_HTTP_ADDR: %w; give each instance on a machine its own port, or set it to off", err)
 		}
-		address = listener.Addr().String()
+		s.listening = listener.Addr().String()
 		defer s.serveHTTP(listener)()
 	}
-	s.self = assign.Peer{Instance: s.dir.instance, Address: advertised(ctx, c, address)}
 	if c.Queries != nil {
 		defer c.Queries.Attach(http.HandlerFunc(s.router.ServeState))()
 	}
@@ -189,6 +189,8 @@ func (s *service) attempt(ctx context.Context) (err error) {
 		if err := s.checkJob(ctx, layout); err != nil {
 			return err
 		}
+		// Only now are the brokers' names known to resolve.
+		s.self = assign.Peer{Instance: s.dir.instance, Address: advertised(ctx, s.Config, s.listening)}
 		if s.members, err = join(s.Config, s.self, s.groups, s.replicas.copies); err != nil {
 			return err
 		}

@@ -24,7 +24,8 @@ var ErrUnavailable = errors.New("the state is not available just now")
 // A Client is safe for concurrent use.
 type Client struct {
 	url, token string
-	local      atomic.Pointer[http.Handler]
+	local      *atomic.Pointer[http.Handler]
+	raw        bool
 }
 
 // Remote returns a client for the instance at a URL such as http://weir:8080. token is its
@@ -34,10 +35,21 @@ func Remote(url, token string) *Client {
 }
 
 // Local returns a client for a job in this process. Put it in processor.Config.
-func Local() *Client { return new(Client) }
+func Local() *Client { return &Client{local: new(atomic.Pointer[http.Handler])} }
+
+// RawKeys returns a client that takes a key as the very bytes that its records have. Use it if
+// their producer spells keys otherwise than the job's codec would, as JSON allows.
+func (c *Client) RawKeys() *Client {
+	raw := *c
+	raw.raw = true
+	return &raw
+}
 
 // Attach serves the code that runs a job.
 func (c *Client) Attach(h http.Handler) (detach func()) {
+	if c.local == nil {
+		return func() {}
+	}
 	c.local.Store(&h)
 	return func() { c.local.Store(nil) }
 }
@@ -59,7 +71,7 @@ func (*recorder) Header() http.Header      { return http.Header{} }
 func (r *recorder) WriteHeader(status int) { r.status = status }
 
 func (c *Client) send(req *http.Request) (status int, body io.ReadCloser, err error) {
-	if c.url != "" {
+	if c.local == nil {
 		req.Header.Set("Authorization", "Bearer "+c.token)
 		resp, err := http.DefaultClient.Do(req)
 		if err != nil {
@@ -77,7 +89,8 @@ func (c *Client) send(req *http.Request) (status int, body io.ReadCloser, err er
 }
 
 func get[T any](ctx context.Context, c *Client, state, key, next string) (a answer[T], found bool, err error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url+"/state/"+url.PathEscape(state)+"/"+url.PathEscape(key)+"?next="+next, nil)
+	path := fmt.Sprintf("/state/%s/%s?raw=%t&next=%s", url.PathEscape(state), url.PathEscape(key), c.raw, next)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url+path, nil)
 	if err != nil {
 		return a, false, err
 	}
@@ -101,6 +114,9 @@ func get[T any](ctx context.Context, c *Client, state, key, next string) (a answ
 // and whether there is any.
 func Value[T any](ctx context.Context, c *Client, state, key string) (value T, ok bool, err error) {
 	a, ok, err := get[T](ctx, c, state, key, "")
+	if a.Next != "" {
+		return value, false, fmt.Errorf("state %q has more than a page for the key: use List or Map", state)
+	}
 	return a.Value, ok, err
 }
 

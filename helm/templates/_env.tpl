@@ -25,6 +25,9 @@
 {{- if .enabled }}
 - name: WEIR_TLS
   value: "true"
+{{- else if .allowPlaintext }}
+- name: WEIR_TLS
+  value: "false"
 {{- end }}
 {{- if and .existingSecret .caKey }}
 - name: WEIR_TLS_CA_FILE

@@ -6,6 +6,11 @@ metadata:
 spec:
   {{- if not .Values.autoscaling.enabled }}
   replicas: {{ int .Values.replicas }}
+  {{- else }}
+  {{- /* An upgrade that removed the field would leave one pod. */}}
+  {{- with lookup "apps/v1" "StatefulSet" .Release.Namespace (include "weir.name" .) }}
+  replicas: {{ .spec.replicas }}
+  {{- end }}
   {{- end }}
   serviceName: {{ include "weir.name" . }}
   # Started in turn, the first pod would restore every task alone. Updates still go one at a time.

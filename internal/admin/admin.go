@@ -113,6 +113,7 @@ func failf(status int, format string, args ...any) *failure {
 func fail(w http.ResponseWriter, f *failure) {
 	if f.status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
+		w.Header().Set("Refresh", "5") // or a browser on the status page would stop reloading
 	}
 	answerJSON(w, f.status, f)
 }

@@ -29,7 +29,7 @@ type Routes struct {
 type Task interface {
 	// Read returns up to limit of the items that a state has committed for a key, from the first
 	// or from an earlier call's next. There may be none, and yet be a next.
-	Read(state string, key, from []byte, limit int) (items []json.RawMessage, next []byte, err error)
+	Read(ctx context.Context, state string, key, from []byte, limit int) (items []json.RawMessage, next []byte, err error)
 }
 
 // ErrMoving is what a task gives that is restoring, or has left.

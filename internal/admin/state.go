@@ -37,6 +37,7 @@ type query struct {
 	group  *topology.Group
 	state  stores.Declaration
 	text   string // the key as it was given
+	raw    bool   // text is the key's own bytes
 	key    []byte
 	limit  int
 	// A page after the first is from a place in the task where that was found.
@@ -112,14 +113,22 @@ func (rt *Router) parse(r *http.Request) (*query, *failure) {
 	}
 
 	var err error
-	if q.state.Kind.Keyed() {
+	parameters := r.URL.Query()
+	if q.raw, err = strconv.ParseBool(cmp.Or(parameters.Get("raw"), "false")); err != nil {
+		return nil, failf(http.StatusBadRequest, "raw must be true or false")
+	}
+	switch {
+	case !q.state.Kind.Keyed():
+		if q.partition, ok = q.parsePartition(text); !ok {
+			return nil, failf(http.StatusBadRequest, "state %q belongs to tasks, so its key is a partition from 0 to %d", name, len(q.owners())-1)
+		}
+	case q.raw:
+		q.key = []byte(text)
+	default:
 		if q.key, err = q.group.ParseKey(name, text); err != nil {
 			return nil, failf(http.StatusBadRequest, "the key: %v", err)
 		}
-	} else if q.partition, ok = q.parsePartition(text); !ok {
-		return nil, failf(http.StatusBadRequest, "state %q belongs to tasks, so its key is a partition from 0 to %d", name, len(q.owners())-1)
 	}
-	parameters := r.URL.Query()
 	if limit := parameters.Get("limit"); limit != "" {
 		if q.limit, err = strconv.Atoi(limit); err != nil || q.limit < 1 || q.limit > maxLimit {
 			return nil, failf(http.StatusBadRequest, "limit must be from 1 to %d", maxLimit)
@@ -210,7 +219,7 @@ func (q *query) searchAt(ctx context.Context, owner int) (finding, *failure) {
 	if peer.Instance == q.instance {
 		return q.searchHere(ctx, partitions)
 	}
-	parameters := url.Values{"limit": {strconv.Itoa(q.limit)}, "tasks": {strings.Trim(fmt.Sprint(partitions), "[]")}}
+	parameters := url.Values{"raw": {strconv.FormatBool(q.raw)}, "limit": {strconv.Itoa(q.limit)}, "tasks": {strings.Trim(fmt.Sprint(partitions), "[]")}}
 	if q.paged {
 		parameters.Set("next", cursor(q.partition, q.from))
 	}
@@ -227,7 +236,7 @@ func (q *query) searchHere(ctx context.Context, partitions []int32) (_ finding, 
 		local, err := q.routes.Local[assign.Task{Source: q.group.Name(), Partition: p}], ErrMoving
 		var items []json.RawMessage
 		for next := q.from; local != nil; {
-			if items, next, err = local.Read(q.state.Name, q.key, next, q.limit); err == nil && len(items) > 0 {
+			if items, next, err = local.Read(ctx, q.state.Name, q.key, next, q.limit); err == nil && len(items) > 0 {
 				if next == nil {
 					return finding{Items: items}, nil
 				}

@@ -105,6 +105,8 @@ func TestChartOptions(t *testing.T) {
 	always := []string{"ConfigMap/weir", "PodDisruptionBudget/weir", "Service/weir", "ServiceAccount/weir", "StatefulSet/weir"}
 	equal(t, "the resources", slices.Sorted(maps.Keys(render(t, least))), always)
 
+	equal(t, "WEIR_TLS", environment("weir-0", podOf(render(t, least, "--set=tls.allowPlaintext=true")))["WEIR_TLS"], "false")
+
 	objects := render(t, least, everything)
 	optional := []string{"ConfigMap/weir-dashboard", "HorizontalPodAutoscaler/weir", "PrometheusRule/weir", "ServiceMonitor/weir"}
 	equal(t, "the resources", slices.Sorted(maps.Keys(objects)), slices.Sorted(slices.Values(slices.Concat(always, optional))))

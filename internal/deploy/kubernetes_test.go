@@ -108,6 +108,9 @@ func TestChartInstallsUnderTheRestrictedLevel(t *testing.T) {
 	c.install("weir", v.flags(t, "--set=httpToken.existingSecret=http"))
 	rig.Eventually(t, "a new pipeline to start a rollout", func() bool { return revision() != old })
 
+	c.install("weir", v.flags(t, "--set=autoscaling.enabled=true"))
+	equal(t, "the replicas, once autoscaling is turned on", c.get("statefulset/weir").Spec.Replicas, new(2))
+
 	// The longest name that Helm allows, and one that a Service could not have.
 	release := "1." + strings.Repeat("x", 51)
 	c.install(release, least.flags(t, everything))
