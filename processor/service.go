@@ -33,7 +33,7 @@ type service struct {
 	replicas   *inventory
 	repository *snapshot.Repository // nil if there are to be no snapshots
 	self       assign.Peer
-	listening  string // the HTTP server's address, or ""
+	listening  string // the HTTP server's address, or httpOff
 	router     *admin.Router
 	progress   progress
 	metrics    *metrics
@@ -83,7 +83,7 @@ func serve(ctx context.Context, job *topology.Topology, c *Config) (err error) {
 		}
 		defer c.Registerer.Unregister(s.metrics)
 	}
-	address := httpOff
+	s.listening = httpOff
 	if c.HTTPAddr != httpOff {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.HTTPAddr)
 		if err != nil {
@@ -114,7 +114,7 @@ func serve(ctx context.Context, job *topology.Topology, c *Config) (err error) {
 		}
 	}()
 
-	c.Logger.Info("starting", "app", c.AppID, "instance", s.dir.instance, "backend", c.StateBackend, "http", address)
+	c.Logger.Info("starting", "app", c.AppID, "instance", s.dir.instance, "backend", c.StateBackend, "http", s.listening)
 	if err := s.run(ctx); err != nil {
 		return err
 	}
