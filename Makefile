@@ -41,7 +41,7 @@ conformance: rocksdb
 	cd internal/conformance && WEIR_CASES='$(abspath $(CASES))' go test -count=1 -parallel=4 -run=TestTraces
 
 # For example: make chaos ARGS='-faults 60 -seed 7'
-chaos: rocksdb
+chaos: rocksdb $(broker)
 	go test -tags=grocksdb_clean_link,chaos -count=1 -run=HDFS ./stores/snapshot ./internal/faults
 	cd internal/chaos && go test -count=1 -timeout=2h -args -seed 0 -faults 500 -outage 3m $(ARGS)
 
