@@ -8,17 +8,7 @@ set -euo pipefail
 
 home=$deps/hdfs
 
-fetch() {
-	need_java
-	if [ ! "$home/fetched" -nt "$root/scripts/hdfs/pom.xml" ]; then
-		echo "Fetching Apache Hadoop" >&2
-		rm -rf "$home/libs"
-		mvn --batch-mode --quiet --file "$root/scripts/hdfs/pom.xml" \
-			org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
-			-DincludeScope=runtime -DoutputDirectory="$home/libs" >&2
-		touch "$home/fetched"
-	fi
-}
+fetch() { fetch_jars hdfs "Apache Hadoop"; }
 
 case ${1:-}:$# in
 fetch:1) fetch ;;

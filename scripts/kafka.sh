@@ -19,15 +19,7 @@ listening() { (: </dev/tcp/127.0.0.1/9092) 2>/dev/null; }
 
 # prepare fetches the jars, and sets java to the command that runs one of their classes.
 prepare() {
-	need_java
-	if [ ! "$home/fetched" -nt "$root/scripts/kafka/pom.xml" ]; then
-		echo "Fetching Apache Kafka" >&2
-		rm -rf "$home/libs"
-		mvn --batch-mode --quiet --file "$root/scripts/kafka/pom.xml" \
-			org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
-			-DincludeScope=runtime -DoutputDirectory="$home/libs" >&2
-		touch "$home/fetched"
-	fi
+	fetch_jars kafka "Apache Kafka"
 	java=("$(command -v java)" -Xmx1g -XX:+UseParallelGC -cp "$home/libs/*"
 		-Dorg.slf4j.simpleLogger.showDateTime=true -Dorg.slf4j.simpleLogger.defaultLogLevel=warn
 		-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info)

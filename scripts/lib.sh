@@ -37,3 +37,18 @@ need_java() {
 		'openjdk=21' maven
 	export JAVA_HOME=$deps/java/lib/jvm PATH=$deps/java/bin:$PATH
 }
+
+# fetch_jars NAME TITLE puts the jars that scripts/NAME/pom.xml lists in .deps/NAME/libs,
+# unless they are up to date. It calls need_java.
+fetch_jars() {
+	local dir=$deps/$1 pom=$root/scripts/$1/pom.xml
+	need_java
+	if [ ! "$dir/fetched" -nt "$pom" ]; then
+		echo "Fetching $2" >&2
+		rm -rf "$dir/libs"
+		mvn --batch-mode --quiet --file "$pom" \
+			org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
+			-DincludeScope=runtime -DoutputDirectory="$dir/libs" >&2
+		touch "$dir/fetched"
+	fi
+}
