@@ -67,9 +67,11 @@ func (s *slider[K, V, Acc]) last(window int64) int64 { return s.start(window) + 
 // after returns the first window whose last millisecond is after at.
 func (s *slider[K, V, Acc]) after(at int64) int64 { return floorDiv(at-s.last(0), s.slide) + 1 }
 
+// takesTime is false for the even slices, if windows end where others start.
+func (s *slider[K, V, Acc]) takesTime(slice int64) bool { return slice&1 == 1 || s.size%s.slide > 0 }
+
 func (s *slider[K, V, Acc]) get(kind, n int64) (p partial[Acc]) {
-	// If windows end where others start, the even slices take no time.
-	if kind != slicePart || n&1 == 1 || s.size%s.slide > 0 {
+	if kind != slicePart || s.takesTime(n) {
 		p.acc, p.ok = s.parts.Get(pair{kind, n})
 	}
 	return p
@@ -155,7 +157,7 @@ func (s *slider[K, V, Acc]) fire(at int64, emit bool) error {
 		}
 	}
 	if window := s.after(at - s.lateness - 1); s.last(window)+s.lateness == at {
-		if s.size%s.slide > 0 {
+		if s.takesTime(2 * window) {
 			s.parts.Remove(pair{slicePart, 2 * window})
 		}
 		s.parts.Remove(pair{slicePart, 2*window + 1})
@@ -165,7 +167,7 @@ func (s *slider[K, V, Acc]) fire(at int64, emit bool) error {
 
 func (s *slider[K, V, Acc]) has(first, last int64) bool {
 	for n := last; n >= first; n-- {
-		if (n&1 == 1 || s.size%s.slide > 0) && s.parts.Contains(pair{slicePart, n}) {
+		if s.takesTime(n) && s.parts.Contains(pair{slicePart, n}) {
 			return true
 		}
 	}
