@@ -69,6 +69,7 @@ type groupEvent struct {
 	kind    eventKind
 	tasks   []assign.Task
 	fence   fence
+	since   int32 // the instance has joined every generation from this one on
 	verdict assign.Verdict
 	applied chan struct{}
 }
@@ -128,7 +129,7 @@ func (m *membership) callback(kind eventKind) func(context.Context, *kgo.Client,
 			}
 		}
 		if kind == assigned {
-			e.verdict = m.balancer.Verdict()
+			e.verdict, e.since = m.balancer.Verdict(), m.balancer.Joined(e.fence.generation)
 		}
 		select {
 		case m.events <- e:
@@ -194,7 +195,7 @@ func (m *membership) decline(source string) {
 // unbroken reports whether the instance took part in every generation up to the
 // one that e begins. If not, another member may have had its tasks meanwhile.
 func (m *membership) unbroken(e groupEvent) bool {
-	return len(m.owned) == 0 || e.fence.member == m.fence.member && e.fence.generation <= m.fence.generation+1
+	return len(m.owned) == 0 || e.fence.member == m.fence.member && e.since <= m.fence.generation
 }
 
 // confirm asks the coordinator whether the instance still owns what it thinks it

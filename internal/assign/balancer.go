@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -23,6 +24,23 @@ type Balancer struct {
 	Report func() Member
 
 	verdict atomic.Pointer[Verdict]
+
+	mu sync.Mutex
+	// The member has joined every generation from first to last.
+	first, last int32
+}
+
+// Joined notes that the member has joined a generation, and returns the first of the unbroken
+// run that this ends. A member that joins claims what it owns, and [Plan] gives that to no other.
+// So a generation counts even if the next one began before its assignment came.
+func (b *Balancer) Joined(generation int32) (since int32) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if generation != b.last && generation != b.last+1 {
+		b.first = generation
+	}
+	b.last = generation
+	return b.first
 }
 
 // A Verdict is what comes with an assignment's partitions.
@@ -66,6 +84,7 @@ func (*Balancer) IsCooperative() bool { return true }
 
 // JoinGroupMetadata implements kgo.GroupBalancer.
 func (b *Balancer) JoinGroupMetadata(topics []string, owned map[string][]int32, generation int32) []byte {
+	b.Joined(generation)
 	meta := kmsg.NewConsumerMemberMetadata()
 	meta.Version, meta.Topics, meta.Generation = 3, topics, generation
 	for _, topic := range slices.Sorted(maps.Keys(owned)) {

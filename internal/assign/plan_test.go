@@ -157,3 +157,12 @@ func TestAnAssignmentMadeForAnotherJobIsStale(t *testing.T) {
 		}
 	}
 }
+
+func TestARunOfGenerationsEndsAtOneThatWasMissed(t *testing.T) {
+	var b Balancer
+	for _, step := range []struct{ joined, since int32 }{{-1, -1}, {4, 4}, {4, 4}, {5, 4}, {6, 4}, {8, 8}, {9, 8}, {1, 1}} {
+		if since := b.Joined(step.joined); since != step.since {
+			t.Errorf("at generation %d, the run is from %d, not %d", step.joined, since, step.since)
+		}
+	}
+}

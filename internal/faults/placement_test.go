@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -80,6 +81,35 @@ func TestRollingRestartUnderLoad(t *testing.T) {
 			a.finish(running...)
 		})
 	}
+}
+
+// The first instance joins a generation whose assignment it never gets.
+func TestARebalanceThatIsOvertakenDropsNothing(t *testing.T) {
+	a := newApp(t, stock, 6)
+	proxy := a.Proxy()
+	first := a.start(t.TempDir(), "WEIR_BROKERS="+proxy.Address)
+	first.AwaitTasks(6)
+	var held atomic.Bool
+	overtaken, release := context.WithCancel(t.Context())
+	defer release()
+	proxy.At(kmsg.SyncGroup, 1, func(_ kmsg.Key, _ []byte, forward func()) bool {
+		held.Store(true)
+		<-overtaken.Done()
+		return rig.Pass(forward)
+	})
+	second := a.start(t.TempDir())
+	a.feedUntil("the second instance", held.Load)
+	third := a.start(t.TempDir())
+	rig.Eventually(t, "the third instance", func() bool {
+		groups, err := a.Admin.DescribeGroups(a.Context(), a.App)
+		return err == nil && len(groups[a.App].Members) == 3
+	})
+	release()
+	a.feedUntil("the tasks to move", func() bool { return second.Tasks("running") == 2 && third.Tasks("running") == 2 })
+	if n := first.Metric("weir_aborts_total") + first.Metric("weir_recoveries_total"); n > 0 {
+		t.Errorf("%d aborts and recoveries", n)
+	}
+	a.finish(first, second, third)
 }
 
 func copies(dir string) int {
