@@ -2,6 +2,7 @@ package processor
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -10,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/weir/weir/internal/task"
+	"github.com/weir/weir/stores/memory"
 )
 
 // This file holds when and how a replica's committed changes reach its backend.
@@ -106,7 +108,9 @@ func (r *replica) saveAndShrink(share, keep int) error {
 		if err == nil {
 			err = r.store.Save(data)
 		}
-		if err != nil {
+		if errors.Is(err, memory.ErrOutgrown) {
+			return err
+		} else if err != nil {
 			return fmt.Errorf("saving state: %w; nothing is lost, since the changelog has it: make room in WEIR_STATE_DIR, or replace the disk", err)
 		}
 		r.noteReached()

@@ -4,6 +4,7 @@ package memory
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"iter"
 	"sync/atomic"
@@ -109,9 +110,12 @@ func (b *Backend) Write(changes iter.Seq2[[]byte, []byte]) error {
 	return b.checkBudget()
 }
 
+// ErrOutgrown is what a write gives once the backends that share a budget exceed it.
+var ErrOutgrown = errors.New("state has outgrown the memory backend")
+
 func (b *Backend) checkBudget() error {
 	if b.budget.used.Load() > b.budget.limit {
-		return fmt.Errorf("state has outgrown the memory backend's %d MiB: raise WEIR_MEMORY_LIMIT, add instances, or use the rocksdb backend", b.budget.limit>>20)
+		return fmt.Errorf("%w's %d MiB: raise WEIR_MEMORY_LIMIT, add instances, or use the rocksdb backend", ErrOutgrown, b.budget.limit>>20)
 	}
 	return nil
 }
