@@ -20,6 +20,8 @@ import (
 type kafka struct {
 	run   *run
 	seeds kgo.Opt
+	// options are those of every writer.
+	options []kgo.Opt
 	// backlogs writes in transactions, and client outside them.
 	backlogs, client *kgo.Client
 	admin            *kadm.Client
@@ -33,7 +35,7 @@ func connect(r *run) (*kafka, error) {
 		return nil, err
 	}
 	k := &kafka{run: r, seeds: kgo.SeedBrokers(strings.Split(r.brokers, ",")...)}
-	options := []kgo.Opt{
+	k.options = []kgo.Opt{
 		k.seeds,
 		kgo.DefaultProduceTopic(r.inputTopic),
 		kgo.ProducerBatchCompression(codec),
@@ -43,17 +45,21 @@ func connect(r *run) (*kafka, error) {
 		kgo.MaxBufferedRecords(1 << 18),
 		kgo.MetadataMinAge(100 * time.Millisecond),
 	}
-	if k.client, err = kgo.NewClient(options...); err != nil {
+	if k.client, err = kgo.NewClient(k.options...); err != nil {
 		return nil, err
 	}
 	k.admin = kadm.NewClient(k.client)
 	// Flink aborts the transactions whose IDs start with the app's.
-	k.backlogs, err = kgo.NewClient(append(options, kgo.TransactionalID("feed-"+r.app), kgo.TransactionTimeout(5*time.Minute))...)
+	k.backlogs, err = kgo.NewClient(slices.Concat(k.options, transactional("feed-"+r.app))...)
 	if err != nil {
 		k.client.Close()
 		return nil, err
 	}
 	return k, nil
+}
+
+func transactional(id string) []kgo.Opt {
+	return []kgo.Opt{kgo.TransactionalID(id), kgo.TransactionTimeout(5 * time.Minute)}
 }
 
 func (k *kafka) createTopics(ctx context.Context) error {

@@ -114,7 +114,7 @@ func parseFlags() (settings, error) {
 	flag.DurationVar(&m.duration, "memory-duration", 10*time.Minute, "time for which the backlog lasts, after the state is filled")
 
 	flag.IntVar(&s.queries.load, "queries-load", 50, "the input's rate, as a percentage of what the contender did on a backlog")
-	flag.DurationVar(&s.queries.duration, "queries-duration", 15*time.Second, "time for which queries are sent")
+	flag.DurationVar(&s.queries.duration, "queries-duration", 10*time.Second, "time for which queries are sent")
 	flag.Parse()
 	return s, s.validate()
 }

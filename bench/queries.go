@@ -59,22 +59,21 @@ func measureQueries(ctx context.Context, r *run) (l latencies, _ error) {
 	if err != nil {
 		return l, err
 	}
-	err = alongside(ctx, r.steadyLoad(l.rate), func(ctx context.Context) error {
-		for n, end := 0, time.Now().Add(r.queries.duration); time.Now().Before(end); n++ {
-			query, err := timeGet(ctx, url+"/state/totals/"+string(r.in.event(n).appendKey(nil)), `ount":`)
-			if err != nil {
-				return err
-			}
-			time.Sleep(time.Millisecond)
-			probe, err := timeGet(ctx, url+"/healthz", "live")
-			if err != nil {
-				return err
-			}
-			l.queries, l.probes = append(l.queries, query), append(l.probes, probe)
-			time.Sleep(time.Millisecond)
+	input, err := r.kafka.writeDrip(ctx, l.rate, r.queries.duration)
+	if err != nil {
+		return l, err
+	}
+	err = alongside(ctx, func(ctx context.Context) error {
+		query, err := timeGet(ctx, url+"/state/totals/"+string(r.in.event(len(l.queries)).appendKey(nil)), `ount":`)
+		if err != nil {
+			return err
 		}
-		return nil
-	})
+		time.Sleep(time.Millisecond)
+		probe, err := timeGet(ctx, url+"/healthz", "live")
+		l.queries, l.probes = append(l.queries, query), append(l.probes, probe)
+		time.Sleep(time.Millisecond)
+		return err
+	}, func(ctx context.Context) error { return input.release(ctx, r.kafka) })
 	if err != nil {
 		return l, err
 	}

@@ -53,7 +53,7 @@ func (w *worker) nextPage() *page {
 
 // apply consumes a page until the budget says to stop.
 func (w *worker) apply(p *page, budget task.Budget) error {
-	budget.Readers = &w.readers
+	budget.Interrupted = w.interruptions(w.service.servesState())
 	defer w.schedule()
 	done, err := w.task.Broadcast(p.feed.broadcast, p.feed.partition.Number, p.records, p.end, time.Now().UnixMilli(), budget)
 	if p.records = p.records[done:]; len(p.records) == 0 {

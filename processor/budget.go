@@ -1,7 +1,5 @@
 package processor
 
-import "runtime"
-
 // A budget shares out WEIR_MEMORY_LIMIT. No part depends on the number of
 // partitions or keys.
 type budget struct {
@@ -43,7 +41,7 @@ func newBudget(c *Config) budget {
 		queue:   int(min(free/64, 16<<20)),
 		fetch:   int(min(free/64, 16<<20)),
 		sending: int(min(free/64, 16<<20)),
-		saves:   min(runtime.GOMAXPROCS(0), int(1+free/(128<<20))),
+		saves:   min(c.cores, int(1+free/(128<<20))),
 	}
 	if c.StateBackend == backendMemory {
 		b.heap, b.backend, b.cache = free, free*4/10, b.cache/2

@@ -11,6 +11,7 @@ import (
 	"os"
 	"reflect"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -90,6 +91,8 @@ type Config struct {
 	Queries *query.Client `env:"-"`
 	// Registerer also receives the weir_ metrics, for as long as Run runs.
 	Registerer prometheus.Registerer `env:"-"`
+
+	cores int
 }
 
 // Bytes is an amount of memory. As text it takes a unit, as in 512MiB or 2GB.
@@ -167,6 +170,7 @@ func (c *Config) complete(jobName string) error {
 		check(slices.Contains(choices, *value), variable, "%q is not one of %s", *value, strings.Join(choices, ", "))
 	}
 
+	c.cores = runtime.GOMAXPROCS(0)
 	c.Brokers = strings.Fields(strings.Join(c.Brokers, " "))
 	c.DropStates = strings.Fields(strings.Join(c.DropStates, " "))
 	check(len(c.Brokers) > 0, "WEIR_BROKERS", "required, as in kafka-1:9092,kafka-2:9092")

@@ -19,22 +19,29 @@ func (l *loop) watchLag(ctx context.Context) {
 	for source := range l.layout.groups {
 		partitions = append(partitions, l.layout.topics[source].All()...)
 	}
-	for running := true; running; running = cluster.Sleep(ctx, 2*time.Second) {
-		bounds, err := l.readBounds(ctx, partitions, false)
-		if err != nil {
-			continue
+	for running, failing := true, false; running; running = cluster.Sleep(ctx, 2*time.Second) {
+		lags, err := l.readLags(ctx, partitions)
+		if err == nil {
+			l.lags.Store(&lags)
+		} else if !failing && ctx.Err() == nil {
+			l.Logger.Warn("could not read the lag; its last value stands until that can be done", "cause", err)
 		}
-		offsets, err := kadm.NewClient(l.admin).FetchOffsets(ctx, l.AppID)
-		if err != nil {
-			continue
-		}
-		lags := map[cluster.Partition]int64{}
-		for p, b := range bounds.of {
-			committed, _ := offsets.Lookup(p.Topic, p.Number)
-			lags[p] = max(0, b.End-max(b.Start, committed.At))
-		}
-		l.lags.Store(&lags)
+		failing = err != nil
 	}
+}
+
+func (l *loop) readLags(ctx context.Context, partitions []cluster.Partition) (map[cluster.Partition]int64, error) {
+	bounds, err := l.readBounds(ctx, partitions, false)
+	if err != nil {
+		return nil, err
+	}
+	offsets, err := kadm.NewClient(l.admin).FetchOffsets(ctx, l.AppID)
+	lags := map[cluster.Partition]int64{}
+	for p, b := range bounds.of {
+		committed, _ := offsets.Lookup(p.Topic, p.Number)
+		lags[p] = max(0, b.End-max(b.Start, committed.At))
+	}
+	return lags, err
 }
 
 // listTasks also sets the metrics that go by topic.

@@ -3,7 +3,6 @@ package processor
 import (
 	"context"
 	"errors"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -175,13 +174,7 @@ func (l *loop) advance(ctx context.Context) time.Duration {
 		l.seal(ctx)
 	}
 
-	// A pause waits for every task that is processing, so only a few more run than
-	// there are cores. A commit is a chain of round trips: with every core busy, each
-	// would wait for the scheduler, and the commit would take several intervals.
-	atOnce := 2 * runtime.GOMAXPROCS(0)
-	if l.inFlight != nil {
-		atOnce = max(1, runtime.GOMAXPROCS(0)-1)
-	}
+	atOnce := l.atOnce(now)
 	for _, w := range l.workers {
 		if w.activity != idle {
 			continue
@@ -215,6 +208,25 @@ func (l *loop) advance(ctx context.Context) time.Duration {
 		wake = commit
 	}
 	return wake.Sub(now)
+}
+
+// atOnce returns how many tasks may be processing.
+func (l *loop) atOnce(now time.Time) int {
+	// A commit is a chain of round trips: with every core busy, each would wait for the
+	// scheduler, and the commit would take several intervals.
+	if l.inFlight != nil {
+		return max(1, l.cores-1)
+	}
+	// A core is left for queries too, for as long as the rest keep up.
+	keepsUp := l.servesState()
+	for _, w := range l.workers {
+		keepsUp = keepsUp && !w.waitsSince(now.Add(-l.CommitInterval/4))
+	}
+	if keepsUp {
+		return max(1, l.cores-1)
+	}
+	// A pause waits for every task that is processing, so only a few more run than there are cores.
+	return 2 * l.cores
 }
 
 func (l *loop) start(w *worker, a activity, do func() error) {

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -87,6 +88,9 @@ func runMain(load func() (*topology.Topology, error)) int {
 	}
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(200)
+	}
+	if os.Getenv("GOMAXPROCS") == "" && config.servesState() {
+		runtime.GOMAXPROCS(config.cores + spareThreads)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()

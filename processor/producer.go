@@ -26,6 +26,7 @@ type producer struct {
 	layout   *layout
 	admin    *kgo.Client
 	instance string
+	yields   bool // its core, to queries
 	open     bool // a transaction has begun and not been ended
 
 	free    chan *slab
@@ -81,7 +82,7 @@ func newProducer(ctx context.Context, s *service, l *layout) (*producer, error) 
 		session.Close()
 		return nil, cluster.Errorf("starting the transactional producer: %w", err)
 	}
-	return &producer{session: session, layout: l, admin: s.admin, instance: s.dir.instance, free: make(chan *slab, maxSlabs)}, nil
+	return &producer{session: session, layout: l, admin: s.admin, instance: s.dir.instance, yields: s.servesState(), free: make(chan *slab, maxSlabs)}, nil
 }
 
 // spread returns the partition of a record that is not for a log. One with no key goes by
@@ -149,6 +150,9 @@ func (p *producer) send(ctx context.Context, e *task.Epoch) error {
 		}
 		batch := s.records[:min(len(s.records), e.Len()-i)]
 		s.waiting = len(batch)
+		if p.yields {
+			yieldCore()
+		}
 		p.sending.Add(1)
 		for n := range batch {
 			for e.Logs[log].Last < i {

@@ -32,6 +32,23 @@ func (r *reader) serve(store *stores.Store) {
 	r.served = store
 }
 
+// interruptions returns what tells a task that a query waits for it.
+func (r *reader) interruptions(yield bool) func() bool {
+	asked := 0
+	return func() bool {
+		if asked++; yield && asked%8 == 0 {
+			yieldCore()
+		}
+		return r.readers.Load() > 0
+	}
+}
+
+func (c *Config) servesState() bool { return c.HTTPToken != "" || c.Queries != nil }
+
+// spareThreads is how many goroutines more than there are cores may run while state is served.
+// With all that may run busy, Go looks at the network only each 10 ms.
+const spareThreads = 4
+
 // Read implements admin.Task.
 func (r *reader) Read(ctx context.Context, state string, key, from []byte, limit int) (items []json.RawMessage, next []byte, err error) {
 	r.readers.Add(1)

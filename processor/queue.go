@@ -59,6 +59,12 @@ func (w *worker) hasRecords() bool {
 	return slices.ContainsFunc(w.queues, func(q queue) bool { return len(q.chunks) > 0 })
 }
 
+// waitsSince reports whether the worker has had records or a tick to see to since then.
+func (w *worker) waitsSince(then time.Time) bool {
+	return w.started && w.activity == idle && w.due.Before(then) ||
+		slices.ContainsFunc(w.queues, func(q queue) bool { return len(q.chunks) > 0 && q.chunks[0].arrived.Before(then) })
+}
+
 // offer puts the head of each queue in w.waiting, and reports whether the task would take any.
 func (w *worker) offer() bool {
 	for i, q := range w.queues {

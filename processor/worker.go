@@ -63,7 +63,7 @@ const sliceRecords = 1024
 // process consumes what is waiting, until the budget says to stop or one source has no more.
 // With nothing waiting, it does only what the time calls for.
 func (w *worker) process(budget task.Budget) error {
-	budget.Readers = &w.readers
+	budget.Interrupted = w.interruptions(w.service.servesState())
 	defer w.schedule()
 	slice := make([][]*kgo.Record, len(w.waiting))
 	for {

@@ -164,9 +164,9 @@ func (t *Task) sink(name string) topology.Raw {
 type Budget struct {
 	// Pause is looked at after each record.
 	Pause *atomic.Bool
-	// Readers, if set, counts those who wait to read the store. They pause it too, though
-	// not after every record, or a stream of them would starve it.
-	Readers *atomic.Int32
+	// Interrupted, if set, pauses it too. It is asked only now and then, so that a stream of
+	// interruptions cannot starve the task.
+	Interrupted func() bool
 	// EpochBytes and CacheBytes are the sizes at which the epoch and the store's
 	// cache are full.
 	EpochBytes, CacheBytes int
@@ -174,7 +174,7 @@ type Budget struct {
 
 func (t *Task) spent(budget Budget) bool {
 	t.steps++
-	return budget.Pause.Load() || budget.Readers != nil && t.steps%32 == 0 && budget.Readers.Load() > 0 || t.EpochSize() >= budget.EpochBytes || t.store.Size() > budget.CacheBytes
+	return budget.Pause.Load() || t.steps%32 == 0 && budget.Interrupted != nil && budget.Interrupted() || t.EpochSize() >= budget.EpochBytes || t.store.Size() > budget.CacheBytes
 }
 
 // Broadcast is Process for one partition of the group's broadcast of that index.
