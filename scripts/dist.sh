@@ -35,6 +35,21 @@ done < <(sed -n 's/^\t\(lib[^ ]*\) => \(.*\) (0x.*/\1 \2/p' <<<"$libraries")
 patchelf --set-rpath "\$ORIGIN/../lib" "$tree/bin/processor"
 
 cp "$root/LICENSE" "$tree"
+shopt -s nullglob
+# add_licences NAME FILE...
+add_licences() {
+	local to=$tree/licences/$1
+	shift
+	[ $# -eq 0 ] || { mkdir -p "$to" && cp -R --no-preserve=mode "$@" "$to"; }
+}
+while read -r module dir; do
+	add_licences "$module" "$dir"/{LICEN[CS]E,COPYING,NOTICE}*
+done < <(go list -C "$job" -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' | sort -u)
+rocksdb=${ROCKSDB_DIR:-$deps/rocksdb}
+add_licences . "$rocksdb"/share/licenses/*
+for package in "$rocksdb"/conda-meta/*.json; do
+	add_licences "$(basename "$package" .json)" "$(sed -n 's/.*"extracted_package_dir": "\(.*\)".*/\1/p' "$package")"/info/licenses/*
+done
 tar --create --gzip --file "$stage/archive" --directory "$stage" --sort=name --owner=0 --group=0 --numeric-owner --mode=u+rw,go=rX "$name"
 mv "$stage/archive" "$out/$name.tar.gz"
 echo "$out/$name.tar.gz"

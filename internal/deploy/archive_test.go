@@ -39,6 +39,11 @@ func checkSelfContained(t *testing.T, binary string) {
 		t.Fatalf("RocksDB is not among the libraries:\n%s", libraries)
 	}
 	home := filepath.Dir(filepath.Dir(binary))
+	for _, pattern := range []string{"rocksdb-*/*", "github.com/twmb/franz-go/LICENSE"} {
+		if found, _ := filepath.Glob(filepath.Join(home, "licences", pattern)); len(found) == 0 {
+			t.Errorf("the archive has no licence %s", pattern)
+		}
+	}
 	for _, library := range loaded.FindAllStringSubmatch(libraries, -1) {
 		if glibc.MatchString(library[1]) == strings.HasPrefix(library[2], home) {
 			t.Errorf("%s comes from %s", library[1], library[2])
