@@ -14,6 +14,10 @@ func (n nullable[T]) Fields() map[string]string { return FieldsOf(n.inner) }
 
 func (n nullable[T]) Show(data []byte) ([]byte, error) { return Show(n.inner, data) }
 
+func (n nullable[T]) Parse(text string) ([]byte, error) { return Parse(n.inner, text) }
+
+func (n nullable[T]) Remote() Remote { return RemoteOf(n.inner) }
+
 func (n nullable[T]) Encode(dst []byte, v **T) ([]byte, error) {
 	if *v == nil {
 		return dst, nil

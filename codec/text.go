@@ -24,9 +24,18 @@ func Show[T any](c Codec[T], data []byte) ([]byte, error) {
 	return json.Marshal(value)
 }
 
-// Parse returns the encoding of a value that is given as text: a string or bytes as they are,
-// and anything else as JSON.
+// A Parser is a codec that says for itself how its values are given as text.
+type Parser interface {
+	// Parse returns the encoding of what text stands for.
+	Parse(text string) ([]byte, error)
+}
+
+// Parse returns the encoding of a value that is given as text. Unless c is a [Parser], that is a
+// string or bytes as they are, and anything else as JSON.
 func Parse[T any](c Codec[T], text string) ([]byte, error) {
+	if parser, ok := c.(Parser); ok {
+		return parser.Parse(text)
+	}
 	var value T
 	switch v := any(&value).(type) {
 	case *string:
@@ -39,4 +48,22 @@ func Parse[T any](c Codec[T], text string) ([]byte, error) {
 		}
 	}
 	return c.Encode([]byte{}, &value)
+}
+
+// A View is a codec without its type, for tools.
+type View struct {
+	Format string
+	Parse  func(text string) ([]byte, error)
+	Show   func(data []byte) ([]byte, error)
+	// Remote is nil for a codec that is not one.
+	Remote Remote
+}
+
+// ViewOf returns c's view.
+func ViewOf[T any](c Codec[T]) View {
+	return View{
+		Format: c.Format(), Remote: RemoteOf(c),
+		Parse: func(text string) ([]byte, error) { return Parse(c, text) },
+		Show:  func(data []byte) ([]byte, error) { return Show(c, data) },
+	}
 }

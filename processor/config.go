@@ -25,6 +25,7 @@ import (
 
 	"github.com/weir/weir/query"
 	"github.com/weir/weir/stores/snapshot"
+	"github.com/weir/weir/topology"
 )
 
 // Config holds the service's settings. A field left zero takes its default, and
@@ -225,6 +226,19 @@ func (c *Config) complete(jobName string) error {
 		}
 	}
 	return errors.Join(mistakes...)
+}
+
+// offline returns the settings for a command that talks to no broker, so that no other can be
+// missing or wrong.
+func (c *Config) offline(job *topology.Topology) Config {
+	kept := Config{Brokers: []string{"unused:0"}, AppID: c.AppID, MemoryLimit: c.MemoryLimit, LogLevel: c.LogLevel, LogFormat: c.LogFormat}
+	if job != nil && job.Name() == "" {
+		kept.AppID = cmp.Or(c.AppID, "app")
+	}
+	if !haveRocksDB {
+		kept.StateBackend = backendMemory
+	}
+	return kept
 }
 
 func isAddress(s string) bool {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -27,7 +28,7 @@ func TestSettingsAsPeopleTypeThem(t *testing.T) {
 	want := Config{
 		Brokers: []string{"a:1", "[::1]:2"}, AppID: "job", StateDir: "./state", StateBackend: "memory",
 		SnapshotInterval: time.Minute, CommitInterval: time.Second, SessionTimeout: 10 * time.Second, TransactionTimeout: 10 * time.Second, MemoryLimit: 3 << 29,
-		DropStates: []string{"x", "y"}, OnError: "dead-letter", Compression: "none", HTTPAddr: "off", LogLevel: slog.LevelWarn, LogFormat: "text",
+		DropStates: []string{"x", "y"}, OnError: "dead-letter", Compression: "none", HTTPAddr: "off", LogLevel: slog.LevelWarn, LogFormat: "text", cores: runtime.GOMAXPROCS(0),
 	}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)

@@ -61,7 +61,7 @@ func Main(job *topology.Topology) {
 func MainFunc(load func() (*topology.Topology, error)) { os.Exit(runMain(load)) }
 
 func runMain(load func() (*topology.Topology, error)) int {
-	command, err := parseCommand(os.Args[1:])
+	call, err := parseCommand(os.Args[1:])
 	if errors.Is(err, flag.ErrHelp) {
 		return 0
 	}
@@ -71,6 +71,9 @@ func runMain(load func() (*topology.Topology, error)) int {
 
 	config, unreadable := ConfigFromEnv()
 	job, err := load()
+	if call != nil && call.command.offline {
+		config, unreadable = config.offline(job), nil
+	}
 	if err == nil {
 		err = prepare(job, &config)
 	} else {
@@ -95,8 +98,9 @@ func runMain(load func() (*topology.Topology, error)) int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills
-	if command != nil {
-		return exitCode(config.advise(command(ctx, &config, job, os.Stdout)))
+	if call != nil {
+		call.Config, call.job = &config, job
+		return exitCode(config.advise(call.run(ctx, call)))
 	}
 	if err := serve(ctx, job, &config); err != nil {
 		config.Logger.Error("stopped", "cause", err)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -27,11 +26,10 @@ or over --tasks if that is more. From then on the input is read through an inter
 Nothing old is removed until the new is whole. If it is cut short, run it again: until it
 has finished, the service refuses to start. It needs room in WEIR_STATE_DIR for the largest
 state of one task.`,
+	changes: true,
 	define: func(flags *flag.FlagSet) commandFunc {
 		r := new(rescale)
 		countFlag(flags, &r.tasks, "tasks", "the least `number` of tasks for each part of the job that has state")
-		flags.BoolVar(&r.yes, "yes", false, "rescale, rather than only show what that would do")
-		flags.BoolVar(&r.json, "json", false, "show it as JSON")
 		return r.run
 	},
 }
@@ -48,9 +46,7 @@ const maxTasks = 10_000
 //	cleaning   entries are deleted from the changelogs of the tasks that they have left
 type rescale struct {
 	*stoppedApp
-	job       *topology.Topology
-	tasks     int
-	yes, json bool
+	tasks int
 
 	plan rescalePlan
 	// before and after are the group that the plan is for.
@@ -90,12 +86,11 @@ const (
 	finished = "finished"
 )
 
-func (r *rescale) run(ctx context.Context, c *Config, job *topology.Topology, out io.Writer) (err error) {
+func (r *rescale) run(ctx context.Context, call *invocation) (err error) {
 	if r.tasks > maxTasks {
 		return usageErrorf("--tasks: %d is over %d", r.tasks, maxTasks)
 	}
-	r.job = job
-	if r.stoppedApp, err = openStopped(ctx, c, job, r.yes); err != nil {
+	if r.stoppedApp, err = openStopped(ctx, call); err != nil {
 		return err
 	}
 	defer r.close()
@@ -106,7 +101,7 @@ func (r *rescale) run(ctx context.Context, c *Config, job *topology.Topology, ou
 			return err
 		}
 		if !r.yes || len(plans) == 0 {
-			return errors.Join(r.end(ctx), r.show(out, append(shown, plans...)))
+			return errors.Join(r.end(ctx), r.show(append(shown, plans...)))
 		}
 		r.plan, shown = plans[0], append(shown, plans[0])
 		if err := r.carryOut(ctx); err != nil && r.plan.Step == "" {
@@ -231,7 +226,7 @@ func (r *rescale) end(ctx context.Context) error {
 	return nil
 }
 
-func (r *rescale) show(out io.Writer, plans []rescalePlan) error {
+func (r *rescale) show(plans []rescalePlan) error {
 	type split struct {
 		Source string `json:"source"`
 		From   int32  `json:"from"`
@@ -243,19 +238,12 @@ func (r *rescale) show(out io.Writer, plans []rescalePlan) error {
 		splits = append(splits, split{p.Group, p.From, p.To})
 		fmt.Fprintf(&b, "The %d tasks of %s become %d.\n", p.From, p.Group, p.To)
 	}
-	switch {
-	case r.json:
-		return json.NewEncoder(out).Encode(struct {
-			Splits []split `json:"splits"`
-			Done   bool    `json:"done"`
-		}{splits, r.yes})
-	case len(plans) == 0:
-		b.WriteString("There is nothing to rescale.\n")
-	case r.yes:
-		b.WriteString("Done.\n")
-	default:
-		b.WriteString("Nothing was changed. To rescale, add --yes.\n")
+	text := b.String() + r.ending()
+	if len(plans) == 0 {
+		text = "There is nothing to rescale.\n"
 	}
-	_, err := io.WriteString(out, b.String())
-	return err
+	return show(r.invocation, struct {
+		Splits []split `json:"splits"`
+		Done   bool    `json:"done"`
+	}{splits, r.yes}, text)
 }

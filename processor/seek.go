@@ -3,15 +3,12 @@ package processor
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -35,21 +32,20 @@ are: records that are read again count again, and those that are skipped never d
   group        the group's offset, which accepts such a change
   an offset    such as 1200
   a time       such as 2027-01-02T15:04:05Z: the first record stamped then or later`,
+	changes: true,
 	define: func(flags *flag.FlagSet) commandFunc {
 		s := &seek{partition: -1}
 		flags.StringVar(&s.to, "to", "", "where to move to")
 		flags.StringVar(&s.topic, "topic", "", "move only this input `topic`")
 		countFlag(flags, &s.partition, "partition", "move only this `partition`")
-		flags.BoolVar(&s.yes, "yes", false, "make the moves, rather than only show them")
-		flags.BoolVar(&s.json, "json", false, "show the moves as JSON")
 		return s.run
 	},
 }
 
 type seek struct {
+	*invocation
 	to, topic string
 	partition int
-	yes, json bool
 
 	offset int64
 	time   time.Time
@@ -82,16 +78,17 @@ func (s *seek) parse() error {
 	return usageErrorf("--to: %q is not start, end, available, position, group, an offset, or a time with its zone, such as 2027-01-02T15:04:05Z", s.to)
 }
 
-func (s *seek) run(ctx context.Context, c *Config, job *topology.Topology, out io.Writer) error {
+func (s *seek) run(ctx context.Context, call *invocation) error {
+	s.invocation = call
 	if err := s.parse(); err != nil {
 		return err
 	}
-	app, err := openStopped(ctx, c, job, s.yes)
+	app, err := openStopped(ctx, call)
 	if err != nil {
 		return err
 	}
 	defer app.close()
-	groups, err := splitJob(ctx, app.client, c.AppID, job)
+	groups, err := splitJob(ctx, app.client, s.AppID, s.job)
 	if err != nil {
 		return err
 	}
@@ -111,7 +108,7 @@ func (s *seek) run(ctx context.Context, c *Config, job *topology.Topology, out i
 			return err
 		}
 	}
-	return s.show(out)
+	return s.show()
 }
 
 // plan adds the moves of one group's tasks, and their new positions.
@@ -226,13 +223,7 @@ func (s *seek) target(ctx context.Context, app *stoppedApp, topic cluster.Topic,
 	return to, nil
 }
 
-func (s *seek) show(out io.Writer) error {
-	if s.json {
-		return json.NewEncoder(out).Encode(struct {
-			Moves []move `json:"moves"`
-			Done  bool   `json:"done"`
-		}{s.moves, s.yes})
-	}
+func (s *seek) show() error {
 	var b strings.Builder
 	b.WriteString("TOPIC\tPARTITION\tFROM\tTO\tEFFECT\n")
 	for _, m := range s.moves {
@@ -244,12 +235,8 @@ func (s *seek) show(out io.Writer) error {
 		}
 		fmt.Fprintf(&b, "%s\t%d\t%d\t%d\t%s\n", m.Topic, m.Partition, m.From, m.To, effect)
 	}
-	if s.yes {
-		b.WriteString("Done.\n")
-	} else {
-		b.WriteString("Nothing was changed. To make these moves, add --yes.\n")
-	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	_, err := io.WriteString(table, b.String())
-	return cmp.Or(err, table.Flush())
+	return show(s.invocation, struct {
+		Moves []move `json:"moves"`
+		Done  bool   `json:"done"`
+	}{s.moves, s.yes}, b.String()+s.ending())
 }

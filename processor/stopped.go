@@ -16,7 +16,6 @@ import (
 
 	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/internal/cluster"
-	"github.com/weir/weir/topology"
 )
 
 // A stoppedApp is an application that no instance is running, as a command sees it.
@@ -25,7 +24,7 @@ import (
 // works only while the group is empty, keeps instances out until the command has left,
 // and fences the command's commits as it does theirs.
 type stoppedApp struct {
-	*Config
+	*invocation
 	client  *kgo.Client
 	admin   *kadm.Client
 	session *kgo.GroupTransactSession // nil unless the command is to change anything
@@ -38,12 +37,13 @@ type exclusiveBalancer struct {
 
 func (b exclusiveBalancer) ProtocolName() string { return b.protocol }
 
-func openStopped(ctx context.Context, c *Config, job *topology.Topology, change bool) (*stoppedApp, error) {
-	groups, err := job.Groups(c.AppID)
+func openStopped(ctx context.Context, call *invocation) (*stoppedApp, error) {
+	c := call.Config
+	groups, err := call.job.Groups(c.AppID)
 	if err != nil {
 		return nil, err
 	}
-	a := &stoppedApp{Config: c}
+	a := &stoppedApp{invocation: call}
 	if a.client, err = kgo.NewClient(clientOptions(c)...); err != nil {
 		return nil, fmt.Errorf("WEIR_BROKERS: %w", err)
 	}
@@ -52,7 +52,7 @@ func openStopped(ctx context.Context, c *Config, job *topology.Topology, change 
 	if err == nil && len(described[c.AppID].Members) > 0 {
 		err = a.live()
 	}
-	if err == nil && change {
+	if err == nil && call.yes {
 		err = a.lock(ctx, inputsOf(groups...)[0])
 	}
 	if err != nil {

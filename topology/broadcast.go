@@ -24,6 +24,7 @@ func OnBroadcast[K, Out, BK, BV, MK, MV any](
 	}
 	state := stores.NewBroadcast(s.State, name, keys, values)
 	b.broadcasts = append(b.broadcasts, Broadcast{Topic: topic.name, State: name})
+	b.ports = append(b.ports, topic.port(false))
 	b.Broadcasts = append(b.Broadcasts, topic.input(func(r Record[BK, BV]) error {
 		b.store.AllowBroadcast(name)
 		s.current, s.active = Record[K, struct{}]{Time: r.Time, Headers: r.Headers, NullKey: true}, true

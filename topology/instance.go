@@ -62,6 +62,7 @@ type binding struct {
 	store      *stores.Store
 	sink       func(topic string) Raw
 	broadcasts []Broadcast
+	ports      []Port
 	keys       map[string]func(string) ([]byte, error) // by state
 	// firing is set while a processing-time timer, for firingAt, is handled.
 	firing   bool

@@ -54,7 +54,10 @@ func Source[K, V any](t *Topology, topic Topic[K, V]) *Stream[K, V] {
 			return next(r)
 		})
 	}
-	src.read = func(b *binding) Raw { return timed(b, stream.handler(b)) }
+	src.read = func(b *binding) Raw {
+		b.ports = append(b.ports, topic.port(false))
+		return timed(b, stream.handler(b))
+	}
 	times := func(b *binding) Raw { return timed(b, func(Record[K, V]) error { return nil }) }
 	if topic.time != nil {
 		src.times = times

@@ -166,9 +166,7 @@ func Merge[K, V any](first *Stream[K, V], others ...*Stream[K, V]) *Stream[K, V]
 // Sink writes the stream to a topic, which must exist. Keys are placed by murmur2.
 func (s *Stream[K, V]) Sink(topic Topic[K, V]) {
 	s.topology.mistake(topic.check())
-	s.readers = append(s.readers, func(b *binding) Handler[K, V] {
-		return topic.Encoder(b.sink(topic.name))
-	})
+	s.readers = append(s.readers, topic.sink)
 }
 
 // Route writes each record to the one of the topics that choose names. They must all
@@ -183,7 +181,7 @@ func (s *Stream[K, V]) Route(choose func(Record[K, V]) (string, error), topics .
 	s.readers = append(s.readers, func(b *binding) Handler[K, V] {
 		sinks := map[string]Handler[K, V]{}
 		for _, topic := range topics {
-			sinks[topic.name] = topic.Encoder(b.sink(topic.name))
+			sinks[topic.name] = topic.sink(b)
 		}
 		return func(r Record[K, V]) error {
 			name, err := choose(r)
