@@ -29,6 +29,10 @@ type command struct {
 type commandFunc func(ctx context.Context, call *invocation) error
 
 var commands = []command{
+	tryCommand,
+	describeCommand,
+	dlqListCommand,
+	dlqReplayCommand,
 	rescaleCommand,
 	seekCommand,
 }
@@ -87,7 +91,7 @@ func parseCommand(args []string) (*invocation, error) {
 	}
 	flags := flag.NewFlagSet(c.name, flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	call := &invocation{command: c, in: os.Stdin, out: os.Stdout, run: c.define(flags)}
+	call := &invocation{command: c, out: os.Stdout, errs: os.Stderr, run: c.define(flags)}
 	flags.BoolVar(&call.json, "json", false, "write JSON")
 	if c.changes {
 		flags.BoolVar(&call.yes, "yes", false, "do it, rather than only show what it would do")

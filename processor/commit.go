@@ -59,6 +59,7 @@ func (l *loop) conclude(outcome error) error {
 		e.worker.committing, e.worker.untried = false, false
 		e.worker.committed(e.Epoch, t.sealedAt)
 		l.trimmer.committed(e)
+		l.trimmer.replayed(e)
 		e.Release()
 	}
 	return nil

@@ -231,7 +231,7 @@ func (c *Config) complete(jobName string) error {
 // offline returns the settings for a command that talks to no broker, so that no other can be
 // missing or wrong.
 func (c *Config) offline(job *topology.Topology) Config {
-	kept := Config{Brokers: []string{"unused:0"}, AppID: c.AppID, MemoryLimit: c.MemoryLimit, LogLevel: c.LogLevel, LogFormat: c.LogFormat}
+	kept := Config{Brokers: []string{"unused:0"}, AppID: c.AppID, MemoryLimit: c.MemoryLimit, OnError: c.OnError, LogLevel: c.LogLevel, LogFormat: c.LogFormat}
 	if job != nil && job.Name() == "" {
 		kept.AppID = cmp.Or(c.AppID, "app")
 	}

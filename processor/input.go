@@ -81,6 +81,10 @@ func newInput(s *service, l *layout) (*input, error) {
 	return in, err
 }
 
+func (in *input) consume(topic string, partition int32, from int64) {
+	in.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().At(from)}})
+}
+
 // poll asks for the next records, unless it has already. They arrive on polled,
 // and the receiver calls received.
 func (in *input) poll() {

@@ -1,17 +1,22 @@
 package processor
 
 import (
+	"bufio"
 	"cmp"
+	"context"
 	"encoding/json"
 	"io"
 	"log/slog"
+	"strconv"
+	"strings"
+	"sync"
 	"text/tabwriter"
 	"time"
 
 	"github.com/weir/weir/topology"
 )
 
-// An invocation is one run of a command. Results go to out, and all else to the log.
+// An invocation is one run of a command. Results go to out, and all else to errs or the log.
 type invocation struct {
 	*Config
 	command   command
@@ -20,7 +25,7 @@ type invocation struct {
 	args      []string
 	yes, json bool
 	in        io.Reader
-	out       io.Writer
+	out, errs io.Writer
 }
 
 // show writes a result: as JSON if that was asked for, and otherwise as text, whose tabs
@@ -34,6 +39,34 @@ func show[T any](call *invocation, result T, text string) error {
 	table := tabwriter.NewWriter(call.out, 0, 0, 2, ' ', 0)
 	_, err := io.WriteString(table, text)
 	return cmp.Or(err, table.Flush())
+}
+
+// printable escapes what would break a line or a column, or command a terminal.
+func printable(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsGraphic(r) }) {
+		return text
+	}
+	return strconv.QuoteToGraphic(text)
+}
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
+// interruptible returns a reader that stops waiting when ctx ends.
+func interruptible(ctx context.Context, r io.Reader) io.Reader {
+	out, in := io.Pipe()
+	context.AfterFunc(ctx, func() { in.CloseWithError(ctx.Err()) })
+	var start sync.Once
+	return readerFunc(func(p []byte) (int, error) {
+		start.Do(func() {
+			go func() {
+				_, err := bufio.NewReaderSize(struct{ io.Reader }{r}, 256<<10).WriteTo(in)
+				in.CloseWithError(err)
+			}()
+		})
+		return out.Read(p)
+	})
 }
 
 // ending is the last line of a command that has changed something, or would have.

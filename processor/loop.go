@@ -31,6 +31,7 @@ type loop struct {
 	workers  map[assign.Task]*worker
 	standbys atomic.Pointer[[]*standby]
 	shares   *shares
+	replays  map[string]string // the source of each replay topic
 
 	// background runs work that lasts no longer than the loop.
 	background func(func(context.Context))
@@ -72,6 +73,7 @@ func newLoop(s *service, l *layout, in *input, p *producer) *loop {
 		service: s, layout: l, input: in, producer: p, shares: newShares(s.budget), workers: map[assign.Task]*worker{},
 		reports: make(chan report), outcome: make(chan error, 1), wakes: make(chan struct{}, 1),
 	}
+	loop.replays = map[string]string{}
 	loop.standbys.Store(new([]*standby))
 	return loop
 }

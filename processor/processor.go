@@ -10,6 +10,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"net"
 	"os"
 	"os/signal"
 	"runtime"
@@ -99,7 +100,9 @@ func runMain(load func() (*topology.Topology, error)) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills
 	if call != nil {
-		call.Config, call.job = &config, job
+		// A command whose reader has gone, as head does, must still clean up.
+		signal.Ignore(syscall.SIGPIPE)
+		call.Config, call.job, call.in = &config, job, interruptible(ctx, os.Stdin)
 		return exitCode(config.advise(call.run(ctx, call)))
 	}
 	if err := serve(ctx, job, &config); err != nil {
@@ -114,7 +117,9 @@ func exitCode(err error) int {
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(os.Stderr, "Error:", err)
+	if !errors.Is(err, syscall.EPIPE) || errors.As(err, new(*net.OpError)) {
+		fmt.Fprintln(os.Stderr, "Error:", err)
+	}
 	if errors.As(err, new(usageError)) {
 		return 2
 	}

@@ -1,6 +1,7 @@
 package processor
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -16,18 +17,26 @@ type queue struct {
 	chunks []chunk
 	bytes  int
 	paused bool // its partition is not being fetched
+	replay *replaying
 }
 
 func (w *worker) partition(source int) map[string][]int32 {
-	return map[string][]int32{w.group.Sources[source]: {w.id.Partition}}
+	partitions := map[string][]int32{w.group.Sources[source]: {w.id.Partition}}
+	if r := w.queues[source].replay; r != nil {
+		partitions[r.Topic] = []int32{w.id.Partition}
+	}
+	return partitions
 }
 
 func (l *loop) startFetching(w *worker) {
-	offsets := map[string]map[int32]kgo.Offset{}
 	for i, source := range w.group.Sources {
-		offsets[source] = map[int32]kgo.Offset{w.id.Partition: kgo.NewOffset().At(w.task.Offset(i))}
+		if replay := w.task.Replay(i); replay != nil {
+			w.queues[i].replay, l.replays[replay.Topic] = &replaying{Replay: *replay, resume: w.task.Offset(i)}, source
+			l.input.consume(replay.Topic, w.id.Partition, replay.Offset)
+		} else {
+			l.input.consume(source, w.id.Partition, w.task.Offset(i))
+		}
 	}
-	l.input.client.AddConsumePartitions(offsets)
 	w.started = true
 }
 
@@ -47,10 +56,15 @@ func (l *loop) enqueue(fetches kgo.Fetches) error {
 		if len(p.Records) == 0 {
 			return
 		}
-		group := l.layout.groups[p.Topic]
-		w := l.workers[assign.Task{Source: group.Name(), Partition: p.Partition}]
-		q, c := &w.queues[slices.Index(group.Sources, p.Topic)], newChunk(p.Records)
-		q.chunks, q.bytes = append(q.chunks, c), q.bytes+c.bytes
+		topic := cmp.Or(l.replays[p.Topic], p.Topic)
+		group := l.layout.groups[topic]
+		w, source := l.workers[assign.Task{Source: group.Name(), Partition: p.Partition}], slices.Index(group.Sources, topic)
+		if topic != p.Topic {
+			p.Records = l.takeReplay(w, source, p.Records)
+		}
+		if q, c := &w.queues[source], newChunk(p.Records); len(c.records) > 0 {
+			q.chunks, q.bytes = append(q.chunks, c), q.bytes+c.bytes
+		}
 	})
 	return nil
 }

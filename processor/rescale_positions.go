@@ -43,6 +43,9 @@ func (r *rescale) takeOver(ctx context.Context, g *topology.Group, partition int
 		return position, err
 	}
 	for i, name := range g.Sources {
+		if position.Sources[name].Replay != nil {
+			return position, errReplayPending
+		}
 		topic, err := r.describe(ctx, name)
 		if err != nil {
 			return position, err

@@ -23,6 +23,9 @@ func (r *restore) resumeSources(ctx context.Context) error {
 		if err := resumeSource(ctx, r.service.admin, r.service.AppID, r.group.Group, i, topic, r.id.Partition, r.bounds.of[r.own(name)], at); err != nil {
 			return err
 		}
+		if err := checkReplay(ctx, r.service.admin, r.id.Partition, at.Replay); err != nil {
+			return err
+		}
 		if had != 0 && had != topic.Partitions() && len(r.position.States) > 0 {
 			return partitionsChanged(name, topic.Partitions(), had, "the task")
 		}

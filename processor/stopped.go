@@ -37,17 +37,25 @@ type exclusiveBalancer struct {
 
 func (b exclusiveBalancer) ProtocolName() string { return b.protocol }
 
+// openApp is for a command that only reads, and may do so while instances run.
+func openApp(call *invocation) (*stoppedApp, error) {
+	client, err := kgo.NewClient(clientOptions(call.Config)...)
+	if err != nil {
+		return nil, fmt.Errorf("WEIR_BROKERS: %w", err)
+	}
+	return &stoppedApp{invocation: call, client: client, admin: kadm.NewClient(client)}, nil
+}
+
 func openStopped(ctx context.Context, call *invocation) (*stoppedApp, error) {
 	c := call.Config
 	groups, err := call.job.Groups(c.AppID)
 	if err != nil {
 		return nil, err
 	}
-	a := &stoppedApp{invocation: call}
-	if a.client, err = kgo.NewClient(clientOptions(c)...); err != nil {
-		return nil, fmt.Errorf("WEIR_BROKERS: %w", err)
+	a, err := openApp(call)
+	if err != nil {
+		return nil, err
 	}
-	a.admin = kadm.NewClient(a.client)
 	described, err := within(ctx, func(ctx context.Context) (kadm.DescribedGroups, error) { return a.admin.DescribeGroups(ctx, c.AppID) })
 	if err == nil && len(described[c.AppID].Members) > 0 {
 		err = a.live()

@@ -74,7 +74,7 @@ func (l *layout) internalTopics(c *Config) ([]topicSpec, error) {
 		specs = append(specs, topicSpec{g.positionTopic(), g.tasks, changelog.PositionSettings()})
 	}
 	if c.OnError != onErrorStop {
-		l.deadLetters = c.AppID + "-dlq"
+		l.deadLetters = deadLetterTopic(c.AppID)
 		// A batch that was compressed can hold a record far over its topic's limit.
 		specs = append(specs, topicSpec{l.deadLetters, -1, map[string]string{
 			"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1", "max.message.bytes": strconv.Itoa(max(8<<20, l.largestInput()+task.MaxDeadLetterHeaders)),

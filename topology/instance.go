@@ -29,6 +29,8 @@ type Instance struct {
 	// it is from if it is a broadcast.
 	Floor              int64
 	BroadcastPartition int32
+	// Ending is set once no input is to come. Event-time timers then cannot keep themselves going.
+	Ending bool
 	// RecordTime is set by each call of one of Inputs.
 	RecordTime int64
 }
@@ -41,6 +43,8 @@ type Operator struct {
 	Close  []func()
 	// Reached is set while the next watermark has reached it.
 	Reached bool
+
+	firing bool // one of its timers
 }
 
 // A TimerSet is one state of timers, with its handler.

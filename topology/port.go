@@ -1,6 +1,10 @@
 package topology
 
-import "github.com/weir/weir/codec"
+import (
+	"slices"
+
+	"github.com/weir/weir/codec"
+)
 
 // A Port is one of the job's own topics, as commands see it.
 type Port struct {
@@ -8,6 +12,11 @@ type Port struct {
 	// Writes is set for a sink.
 	Writes     bool
 	Key, Value codec.View
+}
+
+// Remotes returns those of its codecs that depend on a service.
+func (p Port) Remotes() []codec.Remote {
+	return slices.DeleteFunc([]codec.Remote{p.Key.Remote, p.Value.Remote}, func(r codec.Remote) bool { return r == nil })
 }
 
 func (t Topic[K, V]) port(writes bool) Port {

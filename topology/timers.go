@@ -22,6 +22,8 @@ type Timer[K any] struct {
 type Timers struct {
 	set     *stores.Timers
 	binding *binding
+	// operator is nil if the timers are known to come to an end.
+	operator *Operator
 }
 
 // Set adds a timer for the current key, unless it has one at that time.
@@ -30,6 +32,9 @@ type Timers struct {
 // time, that is set for the next millisecond instead, or it could fire for ever.
 func (t Timers) Set(at time.Time) {
 	ms, b := at.UnixMilli(), t.binding
+	if b.Ending && t.operator != nil && t.operator.firing {
+		return
+	}
 	if t.set.Kind == stores.KindProcessingTimers && b.firing && ms <= b.firingAt {
 		ms = b.Now + 1
 	}
@@ -54,7 +59,7 @@ func (s *Scope[K, Out]) ProcessingTimers(name string, handle func(Timer[K]) erro
 func (s *Scope[K, Out]) timers(name string, kind stores.Kind, handle func(Timer[K]) error) Timers {
 	set := stores.NewTimers(s.State, name, kind)
 	s.operator.Timers = append(s.operator.Timers, TimerSet{Timers: set, Fire: s.firing(kind, handle)})
-	return Timers{set, s.binding}
+	return Timers{set, s.binding, s.operator}
 }
 
 // sweepers declares event-time timers whose handler only frees state.
@@ -64,7 +69,7 @@ func (s *Scope[K, Out]) sweepers(name string, sweep func(at int64)) Timers {
 		sweep(at)
 		return nil
 	}})
-	return Timers{set, s.binding}
+	return Timers{set, s.binding, nil}
 }
 
 func (s *Scope[K, Out]) firing(kind stores.Kind, handle func(Timer[K]) error) func(key []byte, at int64) error {
@@ -72,6 +77,10 @@ func (s *Scope[K, Out]) firing(kind stores.Kind, handle func(Timer[K]) error) fu
 		if b := s.binding; kind == stores.KindProcessingTimers {
 			b.firing, b.firingAt = true, at
 			defer func() { b.firing = false }()
+		}
+		if s.binding.Ending {
+			s.operator.firing = true
+			defer func() { s.operator.firing = false }()
 		}
 		s.current, s.active = Record[K, struct{}]{Time: time.UnixMilli(at)}, true
 		if err := s.key.Decode(key, &s.current.Key); err != nil {

@@ -121,6 +121,7 @@ func Window[K, V, Acc any](in *Stream[K, V], name string, windows Windows, agg A
 			kind = windowKind[K, V]{k.add, k.fire, k.early}
 		}
 		w.timers = s.EventTimers(name+".timers", func(t Timer[K]) error { return kind.fire(t.Time.UnixMilli(), true) })
+		w.timers.operator = nil
 		s.operator.Timers[0].Skip = func(at int64) { _ = kind.fire(at, false) } // only the job's code fails
 		s.operator.Timers[0].Evidence = w.showEmitting
 		changed, setAside := w.earlyResults(windows.early, kind), lateOutput(s, late)

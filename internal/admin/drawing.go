@@ -32,7 +32,7 @@ const (
 	padding, gapX, gapY   = 10, 24, 36
 )
 
-func draw(groups []groupStatus) drawing {
+func draw(groups []GroupOutline) drawing {
 	var d drawing
 	var arrows [][2]*box
 	topics := map[string]*box{}
@@ -60,7 +60,7 @@ func draw(groups []groupStatus) drawing {
 			b.Lines = append(b.Lines, line{Text: name})
 		}
 		for _, state := range g.States {
-			b.Lines = append(b.Lines, line{Class: "state", Text: fmt.Sprintf("%s: %s", state.Name, state.Kind)})
+			b.Lines = append(b.Lines, line{Class: "state", Text: state.String()})
 		}
 		if len(b.Lines) == 0 {
 			b.Lines = []line{{Class: "state", Text: "no state"}}

@@ -13,7 +13,6 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/weir/weir/internal/assign"
-	"github.com/weir/weir/stores"
 )
 
 // Nothing in this file holds the contents of a record or of state, so it needs no token.
@@ -42,24 +41,11 @@ type instanceStatus struct {
 	Tasks   []TaskStatus `json:"tasks,omitempty"`
 }
 
-type stateStatus struct {
-	Name string      `json:"name"`
-	Kind stores.Kind `json:"kind"`
-}
-
-type groupStatus struct {
-	Sources    []string      `json:"sources"`
-	Broadcasts []string      `json:"broadcasts,omitempty"`
-	Operators  []string      `json:"operators,omitempty"`
-	States     []stateStatus `json:"states,omitempty"`
-	Sinks      []string      `json:"sinks,omitempty"`
-}
-
 type appStatus struct {
 	App       string           `json:"app"`
 	Healthy   bool             `json:"healthy"`
 	Lag       int64            `json:"lag"`
-	Topology  []groupStatus    `json:"topology"`
+	Topology  []GroupOutline   `json:"topology"`
 	Instances []instanceStatus `json:"instances"`
 	Tasks     []TaskStatus     `json:"tasks"`
 }
@@ -107,7 +93,7 @@ func (s *statusServer) gatherInstances(ctx context.Context, peers []assign.Peer)
 
 func (s *statusServer) gather(ctx context.Context) appStatus {
 	routes := s.routes.Load()
-	app := appStatus{App: routes.App, Healthy: true, Instances: s.gatherInstances(ctx, routes.Peers)}
+	app := appStatus{App: routes.App, Healthy: true, Topology: Outline(routes.Groups), Instances: s.gatherInstances(ctx, routes.Peers)}
 	reported := map[assign.Task][]TaskStatus{}
 	for i, instance := range app.Instances {
 		for _, t := range instance.Tasks {
@@ -119,15 +105,6 @@ func (s *statusServer) gather(ctx context.Context) appStatus {
 	slices.SortFunc(app.Instances, func(a, b instanceStatus) int { return cmp.Compare(a.Instance, b.Instance) })
 
 	for _, g := range routes.Groups {
-		shown := groupStatus{Sources: g.Sources, Operators: g.Operators, Sinks: g.Sinks}
-		for _, b := range g.Broadcasts {
-			shown.Broadcasts = append(shown.Broadcasts, b.Topic)
-		}
-		for _, state := range g.States {
-			shown.States = append(shown.States, stateStatus{state.Name, state.Kind})
-		}
-		app.Topology = append(app.Topology, shown)
-
 		for p, owner := range routes.Owners[g.Name()] {
 			task := TaskStatus{Source: g.Name(), Partition: int32(p), Phase: "moving"}
 			if owner >= 0 {

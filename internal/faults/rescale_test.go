@@ -20,7 +20,11 @@ func (a *app) rescale(args ...string) *rig.Process {
 // awaitOutputs waits for all that the model has. After a rescale, the input's lag does not tell.
 func (a *app) awaitOutputs(p *rig.Process) {
 	a.t.Helper()
-	p.Await("all the outputs", func() bool { return len(a.Committed(a.out)) >= int(a.lastID) })
+	n := 0
+	for _, outputs := range a.want {
+		n += len(outputs)
+	}
+	p.Await("all the outputs", func() bool { return len(a.Committed(a.out)) >= n })
 	a.verify()
 }
 

@@ -120,12 +120,15 @@ func (p *Process) Exits(code int, phrases ...string) {
 	}
 }
 
-// Log returns what the process has written so far, with the quotes unescaped.
-func (p *Process) Log() string {
+// Output returns what the process has written so far.
+func (p *Process) Output() string {
 	data, err := os.ReadFile(p.log)
 	Check(p.t, err)
-	return strings.ReplaceAll(string(data), `\"`, `"`)
+	return string(data)
 }
+
+// Log is Output with the quotes unescaped.
+func (p *Process) Log() string { return strings.ReplaceAll(p.Output(), `\"`, `"`) }
 
 // Await waits for a condition that needs the process to be running.
 func (p *Process) Await(what string, holds func() bool) {

@@ -53,6 +53,12 @@ func (t *Task) Process(waiting [][]*kgo.Record, now int64, budget Budget) error 
 		if t.gated && t.barred(source, waiting[source][0]) {
 			return nil
 		}
+		if t.Before != nil {
+			if err := t.announce(); err != nil {
+				return err
+			}
+			t.Before(waiting[source][0])
+		}
 		if err := t.consume(source, waiting[source][0]); err != nil {
 			return err
 		}
@@ -109,7 +115,7 @@ func (t *Task) timeOf(source int, records []*kgo.Record) int64 {
 	}
 	r, at := records[0], int64(math.MinInt64)
 	switch times := t.job.Times[source]; {
-	case r.Attrs.IsControl():
+	case r.Attrs.IsControl() || t.replays(source, r):
 	case t.Group.Inputs[source].Feeder != nil:
 		if wrapped, _, err := unwrap(r.Value); err == nil {
 			at = wrapped
@@ -129,6 +135,8 @@ func (t *Task) timeOf(source int, records []*kgo.Record) int64 {
 
 func (t *Task) consume(source int, r *kgo.Record) (err error) {
 	switch {
+	case t.replays(source, r):
+		return t.replay(source, r)
 	// A transaction marker only moves the offset. Left behind, the offset
 	// would look like lost input once retention had removed the marker.
 	case r.Attrs.IsControl():

@@ -45,10 +45,11 @@ type Position struct {
 
 // A SourcePosition is how far a task has read one topic.
 type SourcePosition struct {
-	TopicID    string `json:"topic_id"`
-	Partitions int32  `json:"partitions"`
-	Offset     int64  `json:"offset"`
-	Watermark  int64  `json:"watermark"`
+	TopicID    string  `json:"topic_id"`
+	Partitions int32   `json:"partitions"`
+	Offset     int64   `json:"offset"`
+	Watermark  int64   `json:"watermark"`
+	Replay     *Replay `json:"replay,omitempty"`
 	// For a table, Joins are those that have had all its rows. Rewind is set by
 	// [Position.TakeOver] if there is a new one, for which it must be read from its start.
 	Joins  []string `json:"joins,omitempty"`

@@ -88,6 +88,9 @@ func (t *Task) openGate(source int) *gate {
 }
 
 func (t *Task) barred(source int, r *kgo.Record) bool {
+	if t.replays(source, r) {
+		return !t.tablesLoaded()
+	}
 	return r.Offset >= t.gates[source].passed.offset && !t.Group.Inputs[source].Table && r.Offset >= t.openGate(source).passed.offset
 }
 

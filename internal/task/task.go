@@ -35,6 +35,9 @@ type Config struct {
 	ManualWatermark bool
 	// AnnounceAtOnce lifts the limit on how often the task tells others of its progress.
 	AnnounceAtOnce bool
+	// Before, if set, is told of each record that Process is about to consume. The task then
+	// announces between records too, so that what is late does not depend on the batches.
+	Before func(*kgo.Record)
 }
 
 // A Task is used by one goroutine at a time, except that Committed may be called

@@ -149,6 +149,16 @@ func (t *Task) AdvanceWatermark(source int, at int64) {
 	}
 }
 
+// EndInput moves the watermark of each of the job's inputs to the end of time.
+func (t *Task) EndInput() {
+	t.job.Ending = true
+	for source, input := range t.Group.Inputs {
+		if input.Feeder == nil && !input.Table {
+			t.AdvanceWatermark(source, math.MaxInt64)
+		}
+	}
+}
+
 // observe takes the time of a record that has just got through.
 func (t *Task) observe(source int) {
 	at, input := t.sources[source], &t.Group.Inputs[source]
