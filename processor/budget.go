@@ -32,15 +32,17 @@ const fixedBytes = 84 << 20
 
 func newBudget(c *Config) budget {
 	free := int64(c.MemoryLimit) - fixedBytes
+	// Larger buffers would only wait for the cores.
+	buffer := min(int(free/64), c.cores<<21, 16<<20)
 	// RocksDB and its allocator take about twice the block cache.
 	b := budget{
 		heap:    free * 65 / 100,
 		backend: free * 12 / 100,
 		cache:   int(free / 4),
 		epoch:   int(min(free/32, 64<<20)),
-		queue:   int(min(free/64, 16<<20)),
-		fetch:   int(min(free/64, 16<<20)),
-		sending: int(min(free/64, 16<<20)),
+		queue:   buffer,
+		fetch:   buffer,
+		sending: buffer,
 		saves:   min(c.cores, int(1+free/(128<<20))),
 	}
 	if c.StateBackend == backendMemory {

@@ -90,9 +90,6 @@ func runMain(load func() (*topology.Topology, error)) int {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(newBudget(&config).heap)
 	}
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(200)
-	}
 	if os.Getenv("GOMAXPROCS") == "" && config.servesState() {
 		runtime.GOMAXPROCS(config.cores + spareThreads)
 	}
