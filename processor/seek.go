@@ -15,6 +15,7 @@ import (
 
 	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/internal/spelling"
 	"github.com/weir/weir/internal/task"
 	"github.com/weir/weir/topology"
 )
@@ -65,17 +66,25 @@ type move struct {
 
 func (s *seek) parse() error {
 	s.to = strings.ToLower(strings.TrimSpace(s.to))
-	if slices.Contains([]string{"start", "end", "available", "position", "group"}, s.to) {
+	places := []string{"start", "end", "available", "position", "group"}
+	if slices.Contains(places, s.to) {
 		return nil
 	}
-	var offsetErr, timeErr error
-	if s.offset, offsetErr = strconv.ParseInt(s.to, 10, 64); offsetErr == nil {
+	var err error
+	if s.offset, err = strconv.ParseInt(s.to, 10, 64); err == nil {
 		return nil
 	}
-	if s.time, timeErr = time.Parse(time.RFC3339, strings.ToUpper(strings.Replace(s.to, " ", "T", 1))); timeErr == nil {
-		return nil
+	// A number is an offset, so one such as 1.200 or 1e6 must not pass for a time.
+	if _, err = strconv.ParseFloat(s.to, 64); err == nil {
+		return usageErrorf("--to: %q is not an offset, which is written in digits alone", s.to)
 	}
-	return usageErrorf("--to: %q is not start, end, available, position, group, an offset, or a time with its zone, such as 2027-01-02T15:04:05Z", s.to)
+	switch s.time, err = spelling.Time(s.to); {
+	case errors.Is(err, spelling.ErrNotTime):
+		return usageErrorf("--to: %q is not %s, an offset, or a time with its zone, such as 2027-01-02T15:04:05Z%s", s.to, strings.Join(places, ", "), spelling.Hint(s.to, places))
+	case err != nil:
+		return usageErrorf("--to: %q: %w", s.to, err)
+	}
+	return nil
 }
 
 func (s *seek) run(ctx context.Context, call *invocation) error {
