@@ -23,6 +23,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/weir/weir/internal/spelling"
 	"github.com/weir/weir/query"
 	"github.com/weir/weir/stores/snapshot"
 	"github.com/weir/weir/topology"
@@ -112,10 +113,11 @@ func (b *Bytes) UnmarshalText(text []byte) error {
 
 // ConfigFromEnv reads the WEIR_ variables. It reports every one that it cannot
 // read; [Run] checks the values.
-func ConfigFromEnv() (Config, error) {
-	variables := env.ToMap(os.Environ())
+func ConfigFromEnv() (Config, error) { return readConfig(env.ToMap(os.Environ())) }
+
+func readConfig(variables map[string]string) (Config, error) {
 	for name, value := range variables {
-		variables[name] = strings.TrimSpace(value)
+		variables[name] = strings.TrimSpace(strings.TrimPrefix(value, "\ufeff"))
 	}
 	unread := readSecretFiles(variables)
 	var c Config
@@ -126,10 +128,17 @@ func ConfigFromEnv() (Config, error) {
 	for i, err := range all.Errors {
 		if parse, ok := errors.AsType[env.ParseError](err); ok {
 			field, _ := reflect.TypeFor[Config]().FieldByName(parse.Name)
+			if parse.Name == "LogLevel" {
+				parse.Err = notOneOf(variables["WEIR_LOG_LEVEL"], "debug", "info", "warn", "error")
+			}
 			all.Errors[i] = fmt.Errorf("%s: %w", field.Tag.Get("env"), parse.Err)
 		}
 	}
 	return c, errors.Join(append(all.Errors, unread)...)
+}
+
+func notOneOf(typed string, choices ...string) error {
+	return fmt.Errorf("%q is not one of %s%s", typed, strings.Join(choices, ", "), spelling.Hint(typed, choices))
 }
 
 func parseDuration(text string) (any, error) {
@@ -168,7 +177,7 @@ func (c *Config) complete(jobName string) error {
 	}
 	choose := func(variable string, value *string, choices ...string) {
 		*value = strings.ReplaceAll(strings.ToLower(*value), "_", "-")
-		check(slices.Contains(choices, *value), variable, "%q is not one of %s", *value, strings.Join(choices, ", "))
+		check(slices.Contains(choices, *value), variable, "%v", notOneOf(*value, choices...))
 	}
 
 	c.cores = runtime.GOMAXPROCS(0)

@@ -81,9 +81,10 @@ func runMain(load func() (*topology.Topology, error)) int {
 		err = errors.Join(config.complete(cmp.Or(job, topology.New("job")).Name()), err)
 	}
 	if err := errors.Join(unreadable, err); err != nil {
-		fmt.Fprintf(os.Stderr, "Cannot start:\n  %s\n", strings.ReplaceAll(err.Error(), "\n", "\n  "))
+		fmt.Fprintf(os.Stderr, "Cannot start:\n  %s\n", strings.ReplaceAll(withStrayVariables(err).Error(), "\n", "\n  "))
 		return 2
 	}
+	config.warnOfStrayVariables()
 
 	// The runtime's own variables win.
 	if os.Getenv("GOMEMLIMIT") == "" {

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // A Secret is a setting that is never printed. In the environment, it can also be given as the
@@ -44,7 +47,10 @@ func readSecretFiles(variables map[string]string) error {
 
 func readSecret(variable, path string) (string, error) {
 	data, err := readNamedFile(variable, path)
-	secret := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	secret := strings.TrimSpace(string(data))
 	if err == nil && secret == "" {
 		err = fmt.Errorf("%s: the file is empty", variable)
 	}
