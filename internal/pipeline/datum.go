@@ -164,7 +164,9 @@ func (d datum) appendJSON(dst []byte) ([]byte, error) {
 // appendCanonical gives one value one spelling, whatever its spaces, escapes and order of
 // fields. It fails for null.
 func (d datum) appendCanonical(dst []byte) (_ []byte, err error) {
-	if d = d.scalar(); d.kind == encoded {
+	if d = d.scalar(); d.tooDeep() {
+		return dst, errDeep
+	} else if d.kind == encoded {
 		d, err = fromNative(d.native())
 	}
 	if err == nil && d.kind == null {
@@ -175,6 +177,9 @@ func (d datum) appendCanonical(dst []byte) (_ []byte, err error) {
 	}
 	return d.appendJSON(dst)
 }
+
+// tooDeep can be true of what earlier steps have built.
+func (d datum) tooDeep() bool { return d.kind == encoded && tooDeep(d.text) }
 
 // native converts d to the untyped form that expr computes with.
 func (d datum) native() any {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -14,6 +15,8 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/weir/weir/internal/spelling"
 )
 
 // A document is a pipeline's YAML. Its methods read parts of it and collect the
@@ -21,7 +24,7 @@ import (
 // part whose absence has been reported.
 type document struct {
 	root     *yaml.Node
-	lines    []string
+	lines    [][]rune
 	mistakes []mistake
 }
 
@@ -32,15 +35,21 @@ type mistake struct {
 
 const quoteHint = "put the expression in single quotes"
 
+// lineBreaks has all that the parser counts as one.
+var lineBreaks = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u0085", "\n", "\u2028", "\n", "\u2029", "\n")
+
 func parseDocument(data []byte) (*document, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return nil, err
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	d := &document{lines: strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n")}
-	if i := slices.IndexFunc(d.lines, func(line string) bool { return !utf8.ValidString(line) }); i >= 0 {
-		return nil, fmt.Errorf("line %d: it is not UTF-8: save the file in that encoding", i+1)
+	d := &document{}
+	for line := range strings.SplitSeq(lineBreaks.Replace(string(data)), "\n") {
+		// UTF-16 with no byte-order mark is mostly valid UTF-8, with zeros between the letters.
+		if d.lines = append(d.lines, []rune(line)); !utf8.ValidString(line) || strings.Contains(line, "\x00") {
+			return nil, fmt.Errorf("line %d: it is not UTF-8: save the file in that encoding", len(d.lines))
+		}
 	}
 	for {
 		var next yaml.Node
@@ -55,10 +64,25 @@ func parseDocument(data []byte) (*document, error) {
 		case next.Content[0].ShortTag() == "!!null":
 		case d.root != nil:
 			return nil, fmt.Errorf("line %d: a second YAML document begins; a pipeline is one", next.Line)
+		case roomAfter(&next, maxExpandedBytes) < 0:
+			return nil, fmt.Errorf("with its aliases written out, a pipeline may have %d MiB and %d steps at most; an alias must not be inside its own anchor", maxExpandedBytes>>20, maxSteps)
 		default:
 			d.root = next.Content[0]
 		}
 	}
+}
+
+const maxExpandedBytes = 2 * maxBytes
+
+// roomAfter returns what is left of room, or less than zero, once n has been written out.
+func roomAfter(n *yaml.Node, room int) int {
+	const punctuation = 8
+	n = resolve(n)
+	room -= len(n.Value) + punctuation
+	for i := 0; i < len(n.Content) && room >= 0; i++ {
+		room = roomAfter(n.Content[i], room)
+	}
+	return room
 }
 
 var syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
@@ -67,18 +91,22 @@ var syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
 // enclosing block began, or none, so this finds the first at which the text cut
 // short fails in the same way.
 func (d *document) locate(err error) error {
-	const mostLines = 2000
 	parts := syntaxError.FindStringSubmatch(err.Error())
 	if parts == nil {
 		return err
 	}
 	line, _ := strconv.Atoi(parts[1])
 	line = max(line, 1)
-	for n := line; n <= len(d.lines) && len(d.lines) <= mostLines; n++ {
-		if err := yaml.Unmarshal([]byte(strings.Join(d.lines[:n], "\n")), new(yaml.Node)); err != nil && strings.HasSuffix(err.Error(), parts[2]) {
-			line = n
-			break
+	further := sort.Search(len(d.lines)+1-line, func(i int) bool {
+		var text []byte
+		for _, kept := range d.lines[:line+i] {
+			text = append(append(text, string(kept)...), '\n')
 		}
+		err := yaml.Unmarshal(text, new(yaml.Node))
+		return err != nil && strings.HasSuffix(err.Error(), parts[2])
+	})
+	if line+further <= len(d.lines) {
+		line += further
 	}
 	return fmt.Errorf("line %d: %s (indent with spaces, in line with the others; if it has an expression, %s)", line, parts[2], quoteHint)
 }
@@ -144,7 +172,7 @@ func (d *document) settings(n *yaml.Node, what string, required []string, option
 	for _, p := range pairs {
 		switch key := strings.ToLower(p.key.Value); {
 		case !slices.Contains(allowed, key):
-			d.refuse(p.key, "%s has no setting %q; it takes %s", what, p.key.Value, strings.Join(allowed, ", "))
+			d.refuse(p.key, "%s has no setting %q%s; it takes %s", what, p.key.Value, spelling.Hint(key, allowed), strings.Join(allowed, ", "))
 		case found[key] != nil:
 			d.refuse(p.key, "%s has %q twice", what, key)
 		default:
@@ -163,7 +191,7 @@ func (d *document) settings(n *yaml.Node, what string, required []string, option
 func (d *document) flag(n *yaml.Node, what string) (on bool) {
 	text, ok := d.text(n, what)
 	if ok && (&yaml.Node{Kind: yaml.ScalarNode, Value: strings.ToLower(text)}).Decode(&on) != nil {
-		d.refuse(n, "%s must be true or false", what)
+		d.refuse(n, "%s must be true or false%s", what, spelling.Hint(text, []string{"true", "false"}))
 	}
 	return on
 }
@@ -200,9 +228,11 @@ var tag = regexp.MustCompile(`^(&\S+\s+)?!`)
 // tagged looks at the text, because the parser keeps no trace of a lone "!", and
 // would turn "! value.ok" into its opposite.
 func (d *document) tagged(n *yaml.Node) bool {
+	const mostSpaces = 200 // a whole pipeline may be on one line
 	if n.Line > len(d.lines) {
 		return false
 	}
-	line := []rune(d.lines[n.Line-1])
-	return n.Column <= len(line) && tag.MatchString(string(line[n.Column-1:]))
+	line := d.lines[n.Line-1]
+	line = line[min(n.Column-1, len(line)):]
+	return tag.MatchString(string(line[:min(len(line), len(n.Anchor)+mostSpaces)]))
 }

@@ -7,6 +7,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/builtin"
@@ -14,8 +15,8 @@ import (
 )
 
 // exactness rewrites the parts of expr that could give a wrong or changing result:
-// those that wrap around or round a whole number, and those that follow the order
-// of a Go map.
+// those that wrap around or round a whole number, those that follow the order of a Go map
+// or the machine's time zone, and those whose time grows faster than their input.
 type exactness struct{}
 
 // exactName is one that no expression can spell.
@@ -38,8 +39,8 @@ func (exactness) Visit(node *ast.Node) {
 		switch {
 		case n.Name == "sum" && len(n.Arguments) == 2:
 			replace(n.Name, &ast.BuiltinNode{Name: "map", Arguments: n.Arguments})
-		case len(n.Arguments) == 1:
-			replace(n.Name, n.Arguments[0])
+		default:
+			replace(n.Name, n.Arguments...)
 		}
 	}
 }
@@ -79,6 +80,55 @@ var exactFunctions = map[string]nativeFunction{
 	"keys":    sorted(func(key, _ any) any { return key }),
 	"values":  sorted(func(_, value any) any { return value }),
 	"toPairs": sorted(func(key, value any) any { return []any{key, value} }),
+
+	"date":     date,
+	"timezone": func(args ...any) (any, error) { return loadZone(fmt.Sprint(args[0])) },
+	"fromJSON": fromJSON, "uniq": uniq, "trim": trim,
+}
+
+// fromJSON reads as a record's value is read, so whole numbers stay exact.
+func fromJSON(args ...any) (any, error) {
+	s, ok := args[0].(string)
+	if !ok {
+		return nil, errors.New("fromJSON needs a string")
+	}
+	var m message
+	if err := (messageCodec{}).Decode([]byte(s), &m); err != nil {
+		return nil, fmt.Errorf("fromJSON: %w", err)
+	}
+	return jsonDatum(m.json).native(), nil
+}
+
+func uniq(args ...any) (any, error) {
+	if reflect.ValueOf(args[0]).Kind() != reflect.Slice {
+		return nil, errors.New("uniq needs an array")
+	}
+	seen, kept := map[datum]bool{}, []any{}
+	for i := range runtime.Len(args[0]) {
+		item := runtime.Fetch(args[0], i)
+		d, err := fromNative(item)
+		if err != nil {
+			return nil, err
+		}
+		if f := d.float(); d.kind == float && f == math.Trunc(f) && math.Abs(f) < 1<<63 {
+			d = intDatum(int64(f))
+		}
+		if !seen[d] {
+			seen[d], kept = true, append(kept, item)
+		}
+	}
+	return kept, nil
+}
+
+func trim(args ...any) (any, error) {
+	const mostCut = 256
+	if len(args) == 1 {
+		return strings.TrimSpace(args[0].(string)), nil
+	}
+	if len(args[1].(string)) > mostCut {
+		return nil, fmt.Errorf("trim takes %d bytes of characters at most", mostCut)
+	}
+	return strings.Trim(args[0].(string), args[1].(string)), nil
 }
 
 func operator(whole func(a, b int64) (result int64, ok bool), other func(a, b any) any) nativeFunction {

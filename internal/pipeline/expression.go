@@ -3,6 +3,7 @@ package pipeline
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -17,6 +18,8 @@ import (
 	"github.com/expr-lang/expr/parser"
 	"github.com/expr-lang/expr/vm"
 	"github.com/tidwall/gjson"
+
+	"github.com/weir/weir/internal/spelling"
 )
 
 // An evaluator computes an expression. It has buffers of its own, so it serves
@@ -65,17 +68,46 @@ type compilation struct {
 	paths  []evaluator
 	record *record // the one being evaluated
 	typ    reflect.Kind
+	meter  meter
+	// known has the paths that have been read from the record, if the expression repeats.
+	known map[int]any
+}
+
+// read gives expr the value of a path.
+func (c *compilation) read(index int) (any, error) {
+	if value, ok := c.known[index]; ok {
+		return value, nil
+	}
+	d, err := c.paths[index](c.record)
+	if err == nil && d.tooDeep() {
+		err = errDeep
+	}
+	if err == nil {
+		err = c.meter.spend(len(d.text) / bytesPerUnit)
+	}
+	if err != nil {
+		return nil, err
+	}
+	value := d.native()
+	if c.known != nil {
+		c.known[index] = value
+	}
+	return value, nil
 }
 
 func (e *expression) compile() (evaluator, error) {
+	if len(e.source) > maxExpressionBytes {
+		return nil, fmt.Errorf("an expression may take %d KiB at most", maxExpressionBytes>>10)
+	}
 	c := &compilation{config: conf.CreateNew()}
 	options := []expr.Option{
 		expr.Env(map[string]any{}),
 		expr.DisableBuiltin("now"), // a record must give the same result when it is replayed
-		expr.Function(readFunction, func(args ...any) (any, error) {
-			d, err := c.paths[args[0].(int)](c.record)
-			return d.native(), err
-		}),
+		expr.MaxNodes(maxNodes),
+		expr.Function(readFunction, func(args ...any) (any, error) { return c.read(args[0].(int)) }),
+	}
+	for name, function := range c.meter.functions() {
+		options = append(options, expr.Function(name, function))
 	}
 	for name, function := range exactFunctions {
 		options = append(options, expr.Function(exactName(name), function))
@@ -89,6 +121,13 @@ func (e *expression) compile() (evaluator, error) {
 	if err != nil {
 		return nil, err
 	}
+	var size pruner
+	if ast.Walk(&tree.Node, &size); size.nodes > maxNodes {
+		return nil, fmt.Errorf("an expression may have %d parts at most", maxNodes)
+	}
+	if surveyOf(&tree.Node).repeats {
+		c.known = map[int]any{}
+	}
 	c.source, e.canonical = tree.Source, tree.Node.String()
 	finder := &pathFinder{bindings: e.bindings}
 	ast.Walk(&tree.Node, finder)
@@ -96,21 +135,41 @@ func (e *expression) compile() (evaluator, error) {
 		return nil, finder.err
 	}
 	for _, p := range finder.paths {
-		eval, err := p.compile(e.bindings)
+		eval, err := p.compile(e.bindings, &c.meter)
 		if err != nil {
 			return nil, err
 		}
 		c.paths = append(c.paths, eval)
 	}
 	eval, err := c.node(tree.Node)
-	if e.typ = c.typ; err != nil && strings.Contains(err.Error(), "unknown name") {
-		names := slices.Clone(builtinNames)
-		for _, b := range e.bindings {
-			names = append(names, b.name)
-		}
-		return nil, fmt.Errorf("%w; this step sees %s", plain(err), strings.Join(names, ", "))
+	if e.typ = c.typ; err != nil {
+		return nil, c.explain(plain(err), e.bindings)
 	}
-	return eval, err
+	return func(r *record) (datum, error) {
+		if c.meter.spent = 0; c.known != nil {
+			clear(c.known)
+		}
+		return eval(r)
+	}, nil
+}
+
+// explain says what could be meant by a name that is not known.
+func (c *compilation) explain(err error, bindings []binding) error {
+	typed, ok := strings.CutPrefix(err.Error(), "unknown name ")
+	if !ok {
+		return err
+	}
+	if typed == "now" {
+		return fmt.Errorf("%w: a record must give the same result when it is replayed, so use time", err)
+	}
+	names := slices.Clone(builtinNames)
+	for _, b := range bindings {
+		names = append(names, b.name)
+	}
+	if strings.Contains(c.source.String(), typed+"(") {
+		return fmt.Errorf("%w%s; there is no such function", err, spelling.Hint(typed, slices.Sorted(maps.Keys(c.config.Builtins))))
+	}
+	return fmt.Errorf("%w%s; this step sees %s", err, spelling.Hint(typed, append([]string{"true", "false", "nil"}, names...)), strings.Join(names, ", "))
 }
 
 func (c *compilation) node(node ast.Node) (evaluator, error) {
@@ -141,11 +200,11 @@ func (c *compilation) node(node ast.Node) (evaluator, error) {
 		}
 	}
 	c.typ = reflect.Map
-	return object(names, values), nil
+	return object(names, values, &c.meter), nil
 }
 
 // object writes a JSON object with its fields in the order given.
-func object(names []string, values []evaluator) evaluator {
+func object(names []string, values []evaluator, m *meter) evaluator {
 	labels := make([]string, len(names))
 	for i, name := range names {
 		if labels[i] = string(gjson.AppendJSONString(nil, name)) + ":"; i > 0 {
@@ -157,6 +216,9 @@ func object(names []string, values []evaluator) evaluator {
 		buf = append(buf[:0], '{')
 		for i, value := range values {
 			d, err := value(r)
+			if err == nil {
+				err = m.spend(len(d.text) / bytesPerUnit)
+			}
 			if err == nil {
 				buf, err = d.appendJSON(append(buf, labels[i]...))
 			}
@@ -180,6 +242,10 @@ func (c *compilation) program(node ast.Node) (evaluator, error) {
 		c.typ = typ.Kind()
 	}
 	// The first check saw the operators as they were written, for better errors.
+	repeats := surveyOf(&tree.Node).repeats
+	if ast.Walk(&tree.Node, metering{repeats}); repeats {
+		tree.Node = weighed(tree.Node)
+	}
 	ast.Walk(&tree.Node, exactness{})
 	if _, err := checker.Check(tree, c.config); err != nil {
 		return nil, err
@@ -191,7 +257,7 @@ func (c *compilation) program(node ast.Node) (evaluator, error) {
 	if err != nil {
 		return nil, err
 	}
-	var machine vm.VM
+	machine := vm.VM{MemoryBudget: maxCost} // which refuses a range or a string before it is made
 	var env map[string]any
 	return func(r *record) (datum, error) {
 		c.record = r

@@ -1,12 +1,15 @@
 package pipeline
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/expr-lang/expr/ast"
 	"github.com/tidwall/gjson"
+
+	"github.com/weir/weir/internal/spelling"
 )
 
 // A binding is what a step gives those after it to see: an aggregate's fields or, with no
@@ -50,9 +53,17 @@ func (f *pathFinder) Visit(node *ast.Node) {
 		if f.known(n.Value) {
 			f.patch(node, path{n.Value})
 		}
+	case *ast.CallNode:
+		if method, ok := n.Callee.(*ast.MemberNode); ok && method.Property.String() == `"Local"` {
+			f.err = errors.New(`Local() differs between machines: name the zone, as in In(timezone("Europe/Paris"))`)
+		}
 	case *ast.MemberNode:
 		index, isPath := pathIndex(n.Node)
 		if field, ok := n.Property.(*ast.StringNode); ok && isPath && field.Value != "" && !n.Optional && !n.Method {
+			if len(f.paths[index]) > maxDepth {
+				f.err = errDeep
+				return
+			}
 			// The parser shares nodes, as in 0 < value.n < 9, so the shorter path must stay as it is.
 			f.patch(node, append(slices.Clone(f.paths[index]), field.Value))
 		}
@@ -78,8 +89,8 @@ func pathIndex(node ast.Node) (int, bool) {
 }
 
 // compile returns the evaluator that reads p from a record.
-func (p path) compile(bindings []binding) (evaluator, error) {
-	eval, used, err := p.root(bindings)
+func (p path) compile(bindings []binding, m *meter) (evaluator, error) {
+	eval, used, err := p.root(bindings, m)
 	for i := used; i < len(p) && err == nil; i++ {
 		eval = member(eval, strings.Join(p[:i], "."), p[i])
 	}
@@ -87,7 +98,7 @@ func (p path) compile(bindings []binding) (evaluator, error) {
 }
 
 // root returns the evaluator of the first names of p, and how many it covers.
-func (p path) root(bindings []binding) (eval evaluator, used int, err error) {
+func (p path) root(bindings []binding, m *meter) (eval evaluator, used int, err error) {
 	if len(p) > 1 && (p[0] == "key" || p[0] == "time") {
 		return nil, 0, fmt.Errorf("%s has no field %q: key is a string, and time is a number of milliseconds", p[0], p[1])
 	}
@@ -131,12 +142,12 @@ func (p path) root(bindings []binding) (eval evaluator, used int, err error) {
 		values[i] = func(r *record) (datum, error) { return r.Value.bound[first+i], nil }
 	}
 	if len(p) == 1 {
-		return object(fields, values), 1, nil
+		return object(fields, values, m), 1, nil
 	}
 	if i := slices.Index(fields, p[1]); i >= 0 {
 		return values[i], 2, nil
 	}
-	return nil, 0, fmt.Errorf("%s has no field %q; it has %s", p[0], p[1], strings.Join(fields, ", "))
+	return nil, 0, fmt.Errorf("%s has no field %q%s; it has %s", p[0], p[1], spelling.Hint(p[1], fields), strings.Join(fields, ", "))
 }
 
 // header returns the last header of that name.

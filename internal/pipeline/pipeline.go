@@ -12,6 +12,7 @@ import (
 
 	"github.com/caarlos0/env/v11"
 
+	"github.com/weir/weir/internal/spelling"
 	"github.com/weir/weir/topology"
 )
 
@@ -20,6 +21,10 @@ const (
 	maxSteps  = 200
 	maxFields = 1000
 )
+
+func stepKinds() []string { return strings.Split(strings.Replace(stepNames, " and ", ", ", 1), ", ") }
+
+func stepHint(typed string) string { return spelling.Hint(typed, stepKinds()) }
 
 // FromEnv compiles the pipeline in WEIR_PIPELINE or WEIR_PIPELINE_FILE. With an error it
 // returns an empty job, which shows that a pipeline has no name.

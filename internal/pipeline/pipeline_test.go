@@ -105,7 +105,7 @@ func TestExpressions(t *testing.T) {
 		`-9223372036854775807 - time`:   `error: does not fit`,
 		`value.big + 1`:                 `error: invalid operation`,
 		`time / 0`:                      `error: not a finite number`,
-		`map(1..time * time, # + 1)`:    `error: memory budget`,
+		`map(1..time * time, # + 1)`:    `error: costs more than`,
 	} {
 		newJob(t).expect(withSteps("- map: '"+source+"'"), value, want)
 	}
@@ -229,7 +229,7 @@ func TestSourceTime(t *testing.T) {
 	newJob(t).expect("source: {topic: in, time: value}\nsteps: [map: time]\nsink: {topic: out}",
 		`1767225600123`, `1767225600123`,
 		`"2026-01-01T01:00:00.123+01:00"`, `1767225600123`,
-		`"01/02/2026"`, `error: not in RFC 3339`,
+		`"01/02/2026"`, `error: either its day or its month`,
 		`1.5`, `error: whole milliseconds`)
 }
 
@@ -272,7 +272,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		withSteps("- dedupe: {name: a}\n- dedupe: {name: a}"):         `line 5: the name "a" is taken`,
 		withSteps("- filter:"):                                        "line 4: filter is empty",
 		withSteps("- filter: value.n >"):                              "line 4: filter: unexpected token",
-		withSteps("- filter: valeu.n > 1"):                            "line 4: filter: unknown name valeu; this step sees key, value",
+		withSteps("- filter: valeu.n > 1"):                            "line 4: filter: unknown name valeu (did you mean value?); this step sees key, value",
 		withSteps("- filter: 1 + 1"):                                  "line 4: filter: the result must be true or false",
 		withSteps("- filter: ! value.ok"):                             "line 4: filter starts with !",
 		withSteps("- filter: !value.ok"):                              "line 4: filter starts with !",

@@ -180,7 +180,7 @@ func (r *reader) step(f flow, p pair) flow {
 		})
 		r.sink(r.follow(taken, settings["steps"]), settings["sink"])
 	default:
-		r.refuse(p.key, "there is no step %q; the steps are %s", p.key.Value, stepNames)
+		r.refuse(p.key, "there is no step %q%s; the steps are %s", p.key.Value, stepHint(kind), stepNames)
 	}
 	return f
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/xhit/go-str2duration/v2"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/weir/weir/internal/spelling"
 	"github.com/weir/weir/stores"
 )
 
@@ -93,7 +94,7 @@ func (r *reader) aggregate(f flow, n *yaml.Node, label string) flow {
 		if i := slices.Index(b.fields, field); i >= 0 {
 			a.fields[i].watched = true
 		} else if ok {
-			r.refuse(item, "only_changed takes a field or a [list, of, fields], and %q is not one of %s", field, strings.Join(b.fields, ", "))
+			r.refuse(item, "only_changed takes a field or a [list, of, fields], and %q is not one of %s%s", field, strings.Join(b.fields, ", "), spelling.Hint(field, b.fields))
 		}
 	}
 	return f.gather(a.name).process(label, a.setup).bind(b)
@@ -119,6 +120,19 @@ var (
 	closesFirst  = regexp.MustCompile(`^[^(]*\)`)
 )
 
+func functionHint(source string) string {
+	name, _, _ := strings.Cut(strings.ToLower(source), "(")
+	switch name = strings.TrimSpace(name); {
+	case slices.Contains(functionNames, name):
+		return ""
+	case name == "mean" || name == "average":
+		name = "avg"
+	case name == "minimum" || name == "maximum":
+		name = name[:3]
+	}
+	return spelling.Hint(name, functionNames)
+}
+
 func (r *reader) field(in flow, p pair) field {
 	f, what := field{name: p.key.Value}, fmt.Sprintf("field %q", p.key.Value)
 	if f.name == "" || len(f.name) > 255 {
@@ -136,7 +150,7 @@ func (r *reader) field(in flow, p pair) field {
 	var err error
 	switch f.function = function(index); {
 	case index < 0:
-		r.refuse(p.value, "%s must be one call of %s, as in sum(value.n)%s", what, strings.Join(functionNames[:fnEarliest], ", "), commentHint(p.value))
+		r.refuse(p.value, "%s must be one call of %s, as in sum(value.n)%s%s", what, strings.Join(functionNames[:fnEarliest], ", "), functionHint(source), commentHint(p.value))
 	case f.function == fnCount:
 		if parts[2] != "" && parts[2] != "*" {
 			r.refuse(p.value, "%s: count takes no argument; to count some records, write 'sum(condition ? 1 : 0)'", what)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/weir/weir/topology"
 )
@@ -106,26 +105,5 @@ func textOf(e expression) func(record) (string, error) {
 			return "", fmt.Errorf("%s: %w", e.source, err)
 		}
 		return d.text, nil
-	}
-}
-
-// eventTime returns a function that all tasks may call to read a record's time.
-func eventTime(e expression) func(record) (time.Time, error) {
-	eval := shared(e)
-	return func(r record) (time.Time, error) {
-		d, err := eval(r)
-		switch d = d.scalar(); {
-		case err != nil:
-			return time.Time{}, err
-		case d.kind == integer:
-			return time.UnixMilli(int64(d.bits)), nil
-		case d.kind == text:
-			at, err := time.Parse(time.RFC3339, d.text)
-			if err != nil {
-				return at, fmt.Errorf("%s is not in RFC 3339, as in 2027-01-02T15:04:05Z: %w", e.source, err)
-			}
-			return at, nil
-		}
-		return time.Time{}, fmt.Errorf("%s must be whole milliseconds since 1970 or an RFC 3339 string, but is %s", e.source, d.describe())
 	}
 }
