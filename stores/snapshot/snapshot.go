@@ -157,7 +157,7 @@ func (f *Folder) manifest(ctx context.Context, name string) (*Manifest, error) {
 	}
 	m := &Manifest{Name: name}
 	if json.Unmarshal(data, m) != nil || m.Version != manifestVersion || slices.ContainsFunc(m.Files, func(file File) bool {
-		return !filepath.IsLocal(file.Name) || file.Name != filepath.Base(file.Name) || !sumText.MatchString(file.SHA256)
+		return !filepath.IsLocal(file.Name) || file.Name == "." || file.Name != filepath.Base(file.Name) || !sumText.MatchString(file.SHA256)
 	}) {
 		return nil, errVersion
 	}
