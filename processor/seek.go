@@ -82,7 +82,7 @@ func (s *seek) parse() error {
 	case errors.Is(err, spelling.ErrNotTime):
 		return usageErrorf("--to: %q is not %s, an offset, or a time with its zone, such as 2027-01-02T15:04:05Z%s", s.to, strings.Join(places, ", "), spelling.Hint(s.to, places))
 	case err != nil:
-		return usageErrorf("--to: %q: %w", s.to, err)
+		return usageErrorf("--to: %q is not a time with its zone and one meaning: %w", s.to, err)
 	}
 	return nil
 }

@@ -56,7 +56,7 @@ func TestSecretFilesAsPeopleSaveThem(t *testing.T) {
 func TestWhereToSeek(t *testing.T) {
 	for to, want := range map[string]string{
 		" 2026-01-01 01:00+01 ": "1767225600", "Thu, 01 Jan 2026 00:00:00 GMT": "1767225600", "2026-01-01T00:00:00": "it has no time zone",
-		"01/02/2027": "its day or its month", "1.200": "is not an offset", "strat": "(did you mean start?)",
+		"01/02/2027": "its day or its month", "1.200": "is not an offset", "sttart": "(did you mean start?)",
 	} {
 		s := seek{to: to}
 		err := s.parse()

@@ -2,6 +2,7 @@ package stores_test
 
 import (
 	"encoding/json"
+	"errors"
 	"math"
 	"testing"
 
@@ -13,33 +14,31 @@ import (
 // A changelog may hold anything. A record in it is refused or can be saved and read, but never causes a panic.
 func FuzzChangelogRecord(f *testing.F) {
 	names := []string{"value", "list", "map", "timers"}
-	open := func(t testing.TB) (store *stores.Store, write, read func() error) {
+	open := func(t testing.TB) (store *stores.Store, write, read func()) {
 		store, err := stores.Open(memory.NewBudget(math.MaxInt64).Open())
 		check(t, err, store.Setup(func() {
 			s := store.NewScope()
 			value, list := stores.NewValue(s, "value", codec.Int64), stores.NewList(s, "list", codec.Int64)
 			entries, timers := stores.NewMap(s, "map", codec.String, codec.Int64), stores.NewTimers(s, "timers", stores.KindEventTimers)
-			write = func() error {
+			write = func() {
 				value.Set(1)
 				list.Add(2)
 				entries.Put("a", 3)
 				timers.Set(4)
-				return nil
 			}
-			read = func() error {
+			read = func() {
 				value.Get()
 				entries.IsEmpty()
 				for range list.All() {
 					entries.Get("a")
 				}
 				_, _, _ = timers.Next()
-				return nil
 			}
 		}))
 		return store, write, read
 	}
 	store, write, _ := open(f)
-	rejected, fault := store.Run([]byte("k"), write)
+	rejected, fault := store.Run([]byte("k"), func() error { write(); return nil })
 	check(f, rejected, fault)
 	store.Seal(func(state int, key, value []byte) {
 		f.Add(uint8(state), string(key), string(value))
@@ -59,8 +58,8 @@ func FuzzChangelogRecord(f *testing.F) {
 					t.Errorf("it is shown as %s", shown)
 				}
 			}
-			rejected, fault := store.Run([]byte("k"), read)
-			if _, panicked := rejected.(*stores.PanicError); panicked { //nolint:errorlint // it is never wrapped
+			rejected, fault := store.Run([]byte("k"), func() error { read(); return nil })
+			if errors.As(rejected, new(*stores.PanicError)) {
 				t.Fatal(rejected)
 			}
 			if fault != nil {

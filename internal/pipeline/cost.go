@@ -65,7 +65,8 @@ func (m *meter) weigh(value any, depth int) error {
 			}
 		}
 	case v.Type().Elem().Kind() == reflect.Int:
-		return m.spend(v.Len())
+		// A range is made for nothing, but its numbers take memory in whatever is built from it.
+		return m.spend(4 * v.Len())
 	default:
 		for i := 0; err == nil && i < v.Len(); i++ {
 			err = m.weigh(v.Index(i).Interface(), depth+1)
@@ -198,7 +199,7 @@ func (m metering) Visit(node *ast.Node) {
 		s := surveyOf(&n.Node)
 		n.Node = call(spendFunction, n.Node, &ast.IntegerNode{Value: 1 + s.nodes/4 + s.literalBytes/bytesPerUnit})
 	case *ast.BuiltinNode:
-		meterArguments(n)
+		m.arguments(n)
 	case *ast.BinaryNode:
 		switch {
 		case n.Operator == "matches":
@@ -230,16 +231,17 @@ func (m metering) Visit(node *ast.Node) {
 	}
 }
 
-func meterArguments(n *ast.BuiltinNode) {
+func (m metering) arguments(n *ast.BuiltinNode) {
 	loops := slices.ContainsFunc(n.Arguments, func(argument ast.Node) bool {
 		_, is := argument.(*ast.PredicateNode)
 		return is
 	})
 	for i, argument := range n.Arguments {
+		_, isPath := pathIndex(argument)
 		switch predicate, isPredicate := argument.(*ast.PredicateNode); {
 		case isPredicate && (n.Name == "sortBy" || n.Name == "groupBy"):
 			predicate.Node = weighed(predicate.Node)
-		case loops:
+		case loops, isPath && !m.repeats:
 		case i == 0 && slices.Contains([]string{"len", "first", "last", "get", "take", "type"}, n.Name):
 			n.Arguments[i] = glanced(argument, false)
 		default:

@@ -31,6 +31,7 @@ func TestCostlyExpressionsFail(t *testing.T) {
 	}
 	const cost, memory, deep = "costs more than", "memory budget", "levels deep"
 	for source, want := range map[string]string{
+		`uniq(1..3000000)`:                                                       cost,
 		`1..1000000000000`:                                                       memory,
 		`repeat(value.note, 100)`:                                                memory,
 		`replace(value.note, "a", value.note)`:                                   memory,
@@ -89,11 +90,11 @@ func TestEachRecordHasItsOwnBudget(t *testing.T) {
 }
 
 func TestAliasBombIsRefused(t *testing.T) {
-	yaml := "a0: &a0 [x]\n"
+	yaml := []byte("a0: &a0 [x]\n")
 	for i := range 40 {
-		yaml += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
+		yaml = fmt.Appendf(yaml, "a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
-	if _, err := Compile("file", []byte(yaml)); !strings.Contains(fmt.Sprint(err), "aliases written out") {
+	if _, err := Compile("file", yaml); !strings.Contains(fmt.Sprint(err), "aliases written out") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -139,7 +139,8 @@ func TestTimesInTheReference(t *testing.T) {
 		return fmt.Sprintf("source: {topic: in, time: '%s'}\nsteps: [map: time]\nsink: {topic: out}", source)
 	}
 	_, section, _ := strings.Cut(readFile(t, repository+"docs/pipelines.md"), "## Event times")
-	usual, ambiguous, _ := strings.Cut(section[:strings.Index(section, "## ")], "| Cause |")
+	section, _, _ = strings.Cut(section, "## ")
+	usual, ambiguous, _ := strings.Cut(section, "| Cause |")
 	// Each is tried as a string and, if it is one, as a number.
 	values := func(example string) []string {
 		all := []string{fmt.Sprintf(`{"ts":%q}`, example)}

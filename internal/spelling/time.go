@@ -136,7 +136,7 @@ func timeOn(day time.Time, text string) (time.Time, error) {
 		layout = "150405"
 	}
 	at, err := time.Parse(layout, clock)
-	if err != nil || !strings.Contains("Tt ", text[:1]) {
+	if err != nil || !strings.ContainsAny(text[:1], "Tt ") {
 		return time.Time{}, ErrNotTime
 	}
 	offset, err := zoneOffset(strings.ToUpper(strings.TrimSpace(zone)))
