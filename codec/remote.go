@@ -15,8 +15,14 @@ type Remote interface {
 	Detach()
 }
 
-// ErrUnavailable marks an error that is no fault of the record's, and will pass.
-var ErrUnavailable = errors.New("a service that the codec needs is unavailable")
+// These mark an error that is no fault of the record's. The record or timer is not consumed,
+// leaves no trace, and is never dead-lettered.
+var (
+	// ErrUnavailable may pass, so the task tries again later.
+	ErrUnavailable = errors.New("a service that the codec needs is unavailable")
+	// ErrMisconfigured needs a person, so the service stops. The error gives the remedy.
+	ErrMisconfigured = errors.New("the codec cannot work as it is set up")
+)
 
 // RemoteOf returns c as a [Remote], or nil. A codec that wraps another says so with a
 // method Remote() Remote.

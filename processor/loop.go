@@ -191,6 +191,10 @@ func (l *loop) advance(ctx context.Context) time.Duration {
 			}
 		case behind != nil:
 			l.start(w, fetching, func() error { return behind.fetch(w.ctx) })
+		case now.Before(w.stall.until):
+			if w.stall.until.Before(wake) {
+				wake = w.stall.until
+			}
 		case page != nil && free:
 			open = true
 			clear(w.waiting)
@@ -257,6 +261,7 @@ func (l *loop) finish(ctx context.Context, r report) error {
 		return nil
 	case was == processing:
 		w.dequeue()
+		r.err = w.waitOut(r.err)
 	}
 	w.cached, w.watermark = w.store.Size(), w.task.Watermark()
 	return w.explain(r.err)

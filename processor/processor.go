@@ -18,6 +18,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/weir/weir/internal/task"
 	"github.com/weir/weir/topology"
 )
 
@@ -39,6 +40,7 @@ func prepare(job *topology.Topology, config *Config) error {
 	groups, mistakes := job.Groups(config.AppID)
 	err = errors.Join(err, mistakes)
 	for _, g := range groups {
+		err = errors.Join(err, task.CheckKeys(g))
 		for _, state := range g.States {
 			if slices.Contains(config.DropStates, state.Name) {
 				err = errors.Join(err, fmt.Errorf("WEIR_DROP_STATES: the job still declares state %q; to start it afresh, rename it", state.Name))

@@ -115,6 +115,9 @@ func serve(ctx context.Context, job *topology.Topology, c *Config) (err error) {
 	}()
 
 	c.Logger.Info("starting", "app", c.AppID, "instance", s.dir.instance, "backend", c.StateBackend, "http", s.listening)
+	if err := s.checkRemotes(ctx); err != nil {
+		return err
+	}
 	if err := s.run(ctx); err != nil {
 		return err
 	}

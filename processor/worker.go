@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/weir/weir/codec"
 	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/task"
 	"github.com/weir/weir/stores"
@@ -43,6 +44,7 @@ type worker struct {
 	endsAt      int64 // of the last ends that the task was told
 	untried     bool  // it has a changed position that has yet to commit
 	snapshotter snapshotter
+	stall       stall
 	failure     error
 	watermark   int64 // when last idle
 }
@@ -124,6 +126,8 @@ func (w *worker) explain(err error) error {
 	switch w.failure = err; {
 	case errors.Is(err, stores.ErrDamaged):
 		return cluster.Errorf("task %s: %w; it will be rebuilt", w, err)
+	case errors.Is(err, codec.ErrUnavailable): // from a state's codec, which has spoilt the store
+		return cluster.Errorf("task %s: %w", w, err)
 	case err != nil:
 		return fmt.Errorf("task %s: %w", w, err)
 	}

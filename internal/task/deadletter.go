@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir/topology"
 )
 
-// A RecordError is a record or timer that failed and could not be dead-lettered.
+// A RecordError is a record or timer that failed and could not, or must not, be dead-lettered.
 // It has not been consumed and has left no trace, so the epoch can still commit.
 type RecordError struct {
 	Origin string
@@ -36,6 +36,9 @@ func (t *Task) deadLetter(r *kgo.Record, timers string, cause error) error {
 			origin = fmt.Sprintf("state %q, the timer for %s", timers, formatTime(r.Timestamp.UnixMilli()))
 		}
 		return &RecordError{origin, cause, remedy}
+	}
+	if blameless(cause) {
+		return stop("nothing is lost: the task goes on from there")
 	}
 	if t.DeadLetters == nil {
 		return stop("fix the job, or set WEIR_ON_ERROR=dead-letter to set such records aside")

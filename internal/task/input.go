@@ -119,8 +119,10 @@ func (t *Task) timeOf(source int, records []*kgo.Record) int64 {
 	default:
 		// If it fails, it will again.
 		_ = t.store.Aside(func() {
-			if times(r.Key, r.Value, r.Timestamp, copyHeaders(r.Headers)) == nil {
+			if err := times(r.Key, r.Value, r.Timestamp, copyHeaders(r.Headers)); err == nil {
 				at = t.job.RecordTime
+			} else if blameless(err) {
+				t.untimed = err
 			}
 		})
 	}

@@ -61,6 +61,7 @@ type Task struct {
 	envelope    []byte
 	unwrapped   kgo.Record
 	heads       []int64 // the time of each source's next record
+	untimed     error   // why one of heads is unknown, through no fault of its record
 	keys        [][]byte
 	lent        []byte
 }
@@ -72,7 +73,10 @@ func New(config Config, store *stores.Store) (*Task, error) {
 	if config.DeadLetters != nil {
 		t.topics = append(t.topics, *config.DeadLetters)
 	}
-	var err error
+	err := CheckKeys(config.Group)
+	if err != nil {
+		return nil, err
+	}
 	if t.job, err = config.Group.Bind(store, config.Partition, t.sink); err != nil {
 		return nil, err
 	}
@@ -199,6 +203,11 @@ func (t *Task) Broadcast(index int, partition int32, records []*kgo.Record, next
 
 // handle consumes r, and reports whether it got through rather than being set aside.
 func (t *Task) handle(input topology.Raw, key []byte, r *kgo.Record) (bool, error) {
+	// The codec may have recovered by now, but whose turn it is was decided without it.
+	if cause := t.untimed; cause != nil {
+		t.untimed = nil
+		return false, t.deadLetter(r, "", cause)
+	}
 	// An operator that kept a reference to the record, even an unused one, would keep
 	// the whole fetch that it came in from being freed.
 	t.lent = append(append(t.lent[:0], r.Key...), r.Value...)
