@@ -25,7 +25,7 @@ func (r *reader) join(f flow, n *yaml.Node) flow {
 	settings := r.settings(n, "join", []string{"name", "source", "from", "to"}, "steps", "late")
 	name := r.name(settings)
 	f.rekeyed = true
-	left, right := f.gather(name+".left"), r.flowOf(settings).unbind().gather(name+".right")
+	left, right := f.gather(name+".left"), r.requireKeyShapes(r.flowOf(settings), n).unbind().gather(name+".right")
 	within := topology.Interval[message, message]{
 		From: r.duration(settings["from"], "from", anySign), To: r.duration(settings["to"], "to", anySign), Left: left.codec(), Right: right.codec(),
 	}
@@ -35,7 +35,7 @@ func (r *reader) join(f flow, n *yaml.Node) flow {
 	pairs, lateLeft, lateRight := topology.IntervalJoin(left.parts[0].stream, right.parts[0].stream, name, within,
 		func(left, right record) (message, error) { return joined(left, right.Value) })
 	if settings["late"] != nil {
-		late := r.output(settings["late"])
+		late := r.namedOutput(settings["late"], "late", nil)
 		lateLeft.Sink(late)
 		lateRight.Sink(late)
 	}
@@ -43,8 +43,9 @@ func (r *reader) join(f flow, n *yaml.Node) flow {
 }
 
 func (r *reader) table(f flow, n *yaml.Node) flow {
-	settings := r.settings(n, "table", []string{"name", "topic"}, "time", "murmur2", "left")
+	settings := r.settings(n, "table", []string{"name", "topic"}, withFormats("time", "murmur2", "left")...)
 	name, table := r.name(settings), topology.NewTable(r.job, r.input(settings))
+	r.requireKeySchema(settings)
 	f = f.gather(name + ".stream")
 	f.rekeyed = true
 	in := f.parts[0].stream
@@ -57,8 +58,9 @@ func (r *reader) table(f flow, n *yaml.Node) flow {
 }
 
 func (r *reader) lookup(f flow, n *yaml.Node) flow {
-	settings := r.settings(n, "lookup", []string{"name", "topic", "key"}, "left")
-	name, table, left := r.name(settings), r.topic(settings["topic"]), r.flag(settings["left"], "left")
+	settings := r.settings(n, "lookup", []string{"name", "topic", "key"}, withFormats("left")...)
+	r.requireKeySchema(settings)
+	name, table, left := r.name(settings), r.topic(settings, false), r.flag(settings["left"], "left")
 	key, _ := r.expression(f, settings["key"], "key")
 	parts := 0
 	return f.each(func(p part) part {

@@ -46,6 +46,8 @@ func (messageCodec) IsNull(m *message) bool { return m.json == "" }
 
 func (messageCodec) Show(data []byte) ([]byte, error) { return data, nil }
 
+func (messageCodec) Parse(text string) ([]byte, error) { return []byte(text), nil }
+
 func (messageCodec) Encode(dst []byte, m *message) ([]byte, error) {
 	return append(dst, m.json...), nil
 }

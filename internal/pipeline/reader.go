@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/weir/weir/codec/registry"
 	"github.com/weir/weir/topology"
 )
 
@@ -21,28 +23,40 @@ type reader struct {
 	states, inputs []string
 	outputs        []*yaml.Node
 	steps          int
+	registry       *registry.Client // nil until a topic needs it
 }
 
 type topic = topology.Topic[string, message]
 
-func (r *reader) topic(n *yaml.Node) topic {
-	name, ok := r.text(n, "topic")
+func (r *reader) topic(settings map[string]*yaml.Node, sink bool) topic {
+	name, ok := r.text(settings["topic"], "topic")
 	if err := topology.CheckTopicName(name); ok && err != nil {
-		r.refuse(n, "%v", err)
+		r.refuse(settings["topic"], "%v", err)
 	}
-	return topology.NewTopic(name, keyCodec{}, messageCodec{})
+	return topology.NewTopic(name, r.keyCodec(settings, name, sink), r.valueCodec(settings, name, sink))
 }
 
-func (r *reader) output(n *yaml.Node) topic {
-	if n != nil {
+func (r *reader) output(settings map[string]*yaml.Node) topic {
+	if n := settings["topic"]; n != nil {
 		r.outputs = append(r.outputs, resolve(n))
 	}
-	return r.topic(n)
+	return r.topic(settings, true)
+}
+
+// namedOutput reads a topic that is given by its name, with the formats in usual, or with
+// settings of its own.
+func (r *reader) namedOutput(n *yaml.Node, what string, usual map[string]*yaml.Node) topic {
+	if resolve(n).Kind == yaml.MappingNode {
+		return r.output(r.settings(n, what, []string{"topic"}, withFormats()...))
+	}
+	settings := map[string]*yaml.Node{"topic": n}
+	maps.Copy(settings, usual)
+	return r.output(settings)
 }
 
 // input reads the settings of a topic that is shared out between tasks.
 func (r *reader) input(settings map[string]*yaml.Node) topic {
-	in := r.topic(settings["topic"])
+	in := r.topic(settings, false)
 	if in.Name() != "" && slices.Contains(r.inputs, in.Name()) {
 		r.refuse(settings["topic"], "topic %q is read twice: read it once, and use branch", in.Name())
 	}
@@ -51,7 +65,9 @@ func (r *reader) input(settings map[string]*yaml.Node) topic {
 		in = in.TimeFrom(eventTime(clock))
 	}
 	if r.flag(settings["murmur2"], "murmur2") {
-		in = in.Murmur2()
+		if in = in.Murmur2(); hasRegistryKeys(settings) {
+			r.refuse(settings["murmur2"], "murmur2 places a key by its bytes, which change with its schema's ID: leave it out")
+		}
 	}
 	if n := settings["idle_after"]; n != nil && strings.EqualFold(strings.TrimSpace(resolve(n).Value), "never") {
 		in = in.IdleAfter(topology.Never)
@@ -86,8 +102,13 @@ func (r *reader) test(f flow, n *yaml.Node, what string) expression {
 
 // flowOf reads a source and the steps after it.
 func (r *reader) flowOf(settings map[string]*yaml.Node) flow {
-	in := r.input(r.settings(settings["source"], "source", []string{"topic"}, "time", "out_of_order", "idle_after", "murmur2"))
-	return r.follow(flow{parts: []part{{stream: topology.Source(r.job, in), keyedBy: ownKey}}}, settings["steps"])
+	source := r.settings(settings["source"], "source", []string{"topic"}, withFormats("time", "out_of_order", "idle_after", "murmur2")...)
+	first := part{stream: topology.Source(r.job, r.input(source)), keyedBy: ownKey}
+	if hasRegistryKeys(source) {
+		// One key has other bytes, and so another partition, under each schema ID.
+		first.keyedBy, first.moved = r.keyShape(source), true
+	}
+	return r.follow(flow{parts: []part{first}}, settings["steps"])
 }
 
 func routes(sink *yaml.Node) bool {
@@ -101,18 +122,18 @@ func routes(sink *yaml.Node) bool {
 
 func (r *reader) sink(f flow, n *yaml.Node) {
 	if n = resolve(n); n != nil && routes(n) {
-		settings := r.settings(n, "a sink that routes", []string{"route", "topics"})
+		settings := r.settings(n, "a sink that routes", []string{"route", "topics"}, withFormats()...)
 		route, _ := r.expression(f, settings["route"], "route")
 		var topics []topic
 		for _, item := range list(settings["topics"]) {
-			topics = append(topics, r.output(item))
+			topics = append(topics, r.namedOutput(item, "a topic", settings))
 		}
 		for _, p := range f.parts {
 			p.Route(textOf(route), topics...)
 		}
 		return
 	}
-	out := r.output(r.settings(n, "sink", []string{"topic"})["topic"])
+	out := r.output(r.settings(n, "sink", []string{"topic"}, withFormats()...))
 	for _, p := range f.parts {
 		p.Sink(out)
 	}
@@ -144,6 +165,9 @@ func (r *reader) follow(f flow, n *yaml.Node) flow {
 func (r *reader) step(f flow, p pair) flow {
 	kind, body := strings.ToLower(p.key.Value), p.value
 	label := fmt.Sprintf("%s at line %d", kind, p.key.Line)
+	if slices.Contains([]string{"aggregate", "dedupe", "window", "join", "table"}, kind) {
+		r.requireKeyShapes(f, p.key)
+	}
 	switch kind {
 	case "filter":
 		return f.process(label, evaluating(r.test(f, body, kind), filtering))

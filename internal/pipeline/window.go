@@ -55,7 +55,7 @@ func (r *reader) window(f flow, n *yaml.Node) flow {
 	}
 	results, late := topology.Window(f.parts[0].stream, name, windows, aggregator(fields))
 	if settings["late"] != nil {
-		late.Sink(r.output(settings["late"]))
+		late.Sink(r.namedOutput(settings["late"], "late", nil))
 	}
 	f.bindings = nil
 	return f.with(topology.Process(results, name, func(s *topology.Scope[string, message]) topology.Handler[string, topology.Windowed[[]cell]] {
