@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -21,10 +22,16 @@ type avroPlan struct {
 	err error
 }
 
-type avroResolver map[[2]*avroType]*avroPlan
+type avroResolver struct {
+	plans map[[2]*avroType]*avroPlan
+	// rescaled is set if a unit or a scale differs anywhere. Avro's rules let that pass, even in a
+	// union, and would give another value.
+	rescaled error
+}
 
 func (s *avroSchema) reading(writer schema) (toJSON, error) {
-	plan := avroResolver{}.plan(writer.(*avroSchema).root, s.root)
+	r := avroResolver{plans: map[[2]*avroType]*avroPlan{}}
+	plan := r.plan(writer.(*avroSchema).root, s.root)
 	overhead := 16 + len(plan.defaults)
 	for _, label := range plan.labels {
 		overhead += len(label) + 8
@@ -32,18 +39,18 @@ func (s *avroSchema) reading(writer schema) (toJSON, error) {
 	overhead = min(overhead, 4096)
 	return func(dst, data []byte) ([]byte, error) {
 		return plan.toJSON(slices.Grow(dst, overhead+len(data)+len(data)/4), data)
-	}, plan.err
+	}, cmp.Or(plan.err, r.rescaled)
 }
 
-func (r avroResolver) plan(from, to *avroType) *avroPlan {
+func (r *avroResolver) plan(from, to *avroType) *avroPlan {
 	if from.kind != avroUnion && to.kind == avroUnion {
 		to = bestBranch(from, to)
 	}
-	if p := r[[2]*avroType{from, to}]; p != nil {
+	if p := r.plans[[2]*avroType{from, to}]; p != nil {
 		return p
 	}
 	p := &avroPlan{from: from, to: to}
-	r[[2]*avroType{from, to}] = p
+	r.plans[[2]*avroType{from, to}] = p
 	switch {
 	case from.kind == avroUnion:
 		for _, branch := range from.branches {
@@ -56,6 +63,7 @@ func (r avroResolver) plan(from, to *avroType) *avroPlan {
 		p.err = fmt.Errorf("%s cannot be read as %s", from, to)
 	case from.logical != "" && to.logical != "" && (from.logical != to.logical || from.scale != to.scale):
 		p.err = fmt.Errorf("%s cannot be read as %s, whose unit or scale differs", from, to)
+		r.rescaled = p.err
 	case from.kind == avroArray || from.kind == avroMap:
 		p.parts = []*avroPlan{r.plan(from.items, to.items)}
 		p.err = p.parts[0].err
@@ -75,7 +83,7 @@ func (r avroResolver) plan(from, to *avroType) *avroPlan {
 	return p
 }
 
-func (r avroResolver) fields(p *avroPlan) (err error) {
+func (r *avroResolver) fields(p *avroPlan) (err error) {
 	from := p.from.fields
 	p.parts, p.labels = make([]*avroPlan, len(from)), make([]string, len(from))
 	for _, field := range p.to.fields {

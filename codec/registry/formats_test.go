@@ -100,6 +100,7 @@ func TestAvroValues(t *testing.T) {
 		{enum(`["A","B"]`), enum(`["C","A"],"default":"C"`), `"B"`, `"C"`},
 		{enum(`["A","B"]`), enum(`["A"]`), `"B"`, "dead letter: neither the symbol B"},
 		{micros, millis, `1`, "dead letter: unit or scale"},
+		{`["null",` + micros + `]`, `["null",` + millis + `]`, `null`, "dead letter: unit or scale"},
 		{decimal, strings.Replace(decimal, `:2`, `:3`, 1), `1`, "dead letter: unit or scale"},
 	} {
 		writer := mustParse(t, FormatAvro, c[0], "")

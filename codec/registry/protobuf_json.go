@@ -3,6 +3,7 @@ package registry
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,7 +35,13 @@ func (s *protoSchema) fromJSON(dst []byte, text string, strict bool) ([]byte, er
 
 func (s *protoSchema) reading(writer schema) (toJSON, error) {
 	choose, err := s.chooser(writer.(*protoSchema))
-	return func(dst, data []byte) ([]byte, error) {
+	return func(dst, data []byte) (_ []byte, err error) {
+		// The library panics on a dynamic map's entry whose key comes again as another type.
+		defer func() {
+			if p := recover(); p != nil {
+				err = fmt.Errorf("it is malformed: %v", p)
+			}
+		}()
 		descriptor, data, err := choose(data)
 		if err != nil {
 			return dst, err
