@@ -43,7 +43,7 @@ func newMechanism(c *Config) (mechanism sasl.Mechanism, err error) {
 		mechanism, err = newOAuth(c)
 		err = errors.Join(err, mistakesIn(login, true, unused))
 	default:
-		return nil, fmt.Errorf("WEIR_SASL_MECHANISM: %q is not one of %s, %s, %s, %s", c.SASLMechanism, saslPlain, saslSCRAM256, saslSCRAM512, saslOAuth)
+		return nil, fmt.Errorf("WEIR_SASL_MECHANISM: %w", notOneOf(c.SASLMechanism, saslPlain, saslSCRAM256, saslSCRAM512, saslOAuth))
 	}
 	if c.SASLMechanism != saslOAuth {
 		err = errors.Join(mistakesIn(login, false, "required with WEIR_SASL_MECHANISM="+c.SASLMechanism), mistakesIn(bearer, true, unused))

@@ -120,7 +120,8 @@ func (t *try) print(r *kgo.Record) (err error) {
 		headers, _ := json.Marshal(listHeaders(r.Headers)) // strings and bytes always encode
 		line = append(append(line, `,"headers":`...), headers...)
 	}
-	t.line = append(line, "}\n"...)
+	line = append(line, "}\n"...)
+	t.line = line
 	_, err = t.printed.Write(t.line)
 	return err
 }

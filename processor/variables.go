@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir/weir/codec/registry"
 	"github.com/weir/weir/internal/spelling"
 )
 
@@ -18,14 +19,17 @@ var (
 	// ourVariable also takes the byte-order mark and the spaces that a file of variables can leave.
 	// It stops at the end of the name, since "NAME: value" can put a secret before the first "=".
 	ourVariable = regexp.MustCompile(`^[\s\x{feff}]*(?i:weir|wier)[_.-]([\w.-]*)\s*`)
-	// otherVariable matches those of tests and of the schema registry's client, and those that
+	// otherVariable matches those of tests, and those that
 	// Kubernetes adds for a Service whose name starts with weir.
-	otherVariable = regexp.MustCompile(`^WEIR_(CASES=|TEST_|SCHEMA_REGISTRY_|(\w+_)?(SERVICE_(HOST|PORT\w*)=|PORT=(tcp|udp|sctp)://|PORT_\d+_(TCP|UDP|SCTP)\w*=))`)
+	otherVariable = regexp.MustCompile(`^WEIR_(CASES=|TEST_|(\w+_)?(SERVICE_(HOST|PORT\w*)=|PORT=(tcp|udp|sctp)://|PORT_\d+_(TCP|UDP|SCTP)\w*=))`)
 )
 
 // knownVariables returns the names without their prefix, which would make any two look alike.
 func knownVariables() []string {
 	known := []string{"PIPELINE", "PIPELINE_FILE"}
+	for _, name := range registry.Variables() {
+		known = append(known, strings.TrimPrefix(name, variablePrefix))
+	}
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[Config]()) {
 		if name, ok := strings.CutPrefix(field.Tag.Get("env"), variablePrefix); ok {
 			if known = append(known, name); field.Type == reflect.TypeFor[Secret]() {
