@@ -1,6 +1,7 @@
 package nexmark_test
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -79,10 +80,10 @@ func TestQueriesOnMoreEvents(t *testing.T) {
 }
 
 func TestSparseEventsHaveTies(t *testing.T) {
-	if !slices.ContainsFunc(batch5(sparse()), func(r any) bool { return len(r.(nexmark.HotItems).Auctions) > 1 }) {
+	if !slices.ContainsFunc(expected(t, "q5", sparse(), 1), regexp.MustCompile(`\[\d+,`).MatchString) {
 		t.Error("no auctions tie in q5")
 	}
-	if !slices.ContainsFunc(batch7(sparse()), func(r any) bool { return len(r.(nexmark.HighestBids).Bids) > 1 }) {
+	if !slices.ContainsFunc(expected(t, "q7", sparse(), 1), regexp.MustCompile(`\},\{`).MatchString) {
 		t.Error("no bids tie in q7")
 	}
 }
