@@ -6,9 +6,15 @@ import (
 	"fmt"
 	"log"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-const quietSpell = 5 * commitInterval
+const (
+	quietSpell = 5 * commitInterval
+	// stall is how long a contender may owe output and commit none, before it is taken to have lost it.
+	stall = time.Minute
+)
 
 // A measurement is what it took to work off one backlog.
 type measurement struct {
@@ -23,8 +29,13 @@ func (m measurement) perSecond() float64    { return float64(m.records) / m.wall
 func (m measurement) peakMiB() float64      { return mib(m.peakRSS) }
 
 // commitMillis is the commit interval that the contender kept to in fact. One that commits less
-// often than it was told to saves work by it.
-func (m measurement) commitMillis() float64 { return 1000 * m.wall.Seconds() / m.commits }
+// often than it was told to saves work by it. It is 0 if the output is too sparse to tell.
+func (m measurement) commitMillis() float64 {
+	if m.commits <= 0 {
+		return 0
+	}
+	return 1000 * m.wall.Seconds() / m.commits
+}
 
 func (m measurement) String() string {
 	return fmt.Sprintf("%s records per CPU-second, %s per second, %.0f ms per commit, %.0f MiB",
@@ -35,7 +46,8 @@ func (m measurement) String() string {
 // transaction, so that they all appear at its commit and the generator is idle from then on.
 func (r *run) workOff(ctx context.Context, p *process, n int) (measurement, error) {
 	k, m := r.kafka, measurement{records: n}
-	if err := k.writeBacklog(ctx, n); err != nil {
+	outputs, err := k.writeBacklog(ctx, n)
+	if err != nil {
 		return m, err
 	}
 	before, err := takeSample(ctx, k, p)
@@ -45,14 +57,18 @@ func (r *run) workOff(ctx context.Context, p *process, n int) (measurement, erro
 	if err := k.releaseBacklog(ctx); err != nil {
 		return m, err
 	}
-	after, err := awaitOutput(ctx, k, p, before.committed+int64(m.records))
+	var after sample
+	if r.workload.job.sparse {
+		after, err = countOutput(ctx, k, p, before.committed, outputs)
+	} else if after, err = awaitOutput(ctx, k, p, before.committed.sum()+int64(outputs)); err == nil {
+		// Each commit leaves a marker, which takes an offset, in every partition that it wrote to.
+		m.commits = float64(after.committed.sum()-before.committed.sum()-int64(outputs)) / float64(r.workload.partitions)
+	}
 	if err != nil {
 		return m, err
 	}
 	m.wall = after.time.Sub(before.time)
-	m.cpu = after.cpu - before.cpu
-	// Each commit leaves a marker, which takes an offset, in every partition that it wrote to.
-	m.commits = float64(after.committed-before.committed-int64(m.records)) / float64(r.workload.partitions)
+	m.cpu = max(after.cpu-before.cpu, cpuTick)
 	m.peakRSS, err = p.peakRSS()
 	return m, err
 }
@@ -61,7 +77,7 @@ func (r *run) workOff(ctx context.Context, p *process, n int) (measurement, erro
 type sample struct {
 	time      time.Time
 	cpu       time.Duration
-	committed int64 // offsets of output, over all partitions
+	committed offsets // of the output
 }
 
 func takeSample(ctx context.Context, k *kafka, p *process) (sample, error) {
@@ -70,7 +86,7 @@ func takeSample(ctx context.Context, k *kafka, p *process) (sample, error) {
 		return sample{}, err
 	}
 	cpu, err := p.cpuTime()
-	return sample{time.Now(), cpu, committed.sum()}, err
+	return sample{time.Now(), cpu, committed}, err
 }
 
 // awaitOutput returns the moment at which the last of the output was committed.
@@ -81,24 +97,52 @@ func takeSample(ctx context.Context, k *kafka, p *process) (sample, error) {
 func awaitOutput(ctx context.Context, k *kafka, p *process, target int64) (sample, error) {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
-	var lastChange sample
+	lastChange := sample{time: time.Now()}
 	for {
 		<-ticker.C
 		now, err := takeSample(ctx, k, p)
-		if err := errors.Join(err, ctx.Err()); err != nil {
-			return now, fmt.Errorf("with %d of %d offsets of output committed: %w", lastChange.committed, target, err)
+		if err := errors.Join(err, ctx.Err(), stalled(lastChange.time)); err != nil {
+			return now, fmt.Errorf("with %d of %d offsets of output committed: %w", lastChange.committed.sum(), target, err)
 		}
-		if now.committed != lastChange.committed {
+		committed := now.committed.sum()
+		if committed != lastChange.committed.sum() {
 			lastChange = now
 		}
-		if now.committed < target || now.time.Sub(lastChange.time) < quietSpell {
+		if committed < target || now.time.Sub(lastChange.time) < quietSpell {
 			continue
 		}
 		written, err := k.outputEnds(ctx)
-		if err != nil || written.sum() == now.committed {
+		if err != nil || written.sum() == committed {
 			return lastChange, err
 		}
 	}
+}
+
+// countOutput returns the moment at which so many more outputs had been committed. It is for sparse
+// output, whose offsets may be mostly markers, and which costs the broker little to serve.
+func countOutput(ctx context.Context, k *kafka, p *process, from offsets, outputs int) (sample, error) {
+	r, err := k.newReader(from)
+	if err != nil {
+		return sample{}, err
+	}
+	defer r.client.Close()
+	for seen, lastChange := 0, time.Now(); seen < outputs; {
+		err := r.poll(ctx, func(*kgo.Record) error {
+			seen, lastChange = seen+1, time.Now()
+			return nil
+		})
+		if err := errors.Join(err, p.ended(), stalled(lastChange)); err != nil {
+			return sample{}, fmt.Errorf("with %d of %d outputs committed: %w", seen, outputs, err)
+		}
+	}
+	return takeSample(ctx, k, p)
+}
+
+func stalled(since time.Time) error {
+	if time.Since(since) > stall {
+		return fmt.Errorf("no output for %v", stall)
+	}
+	return nil
 }
 
 // fill starts an instance and gives it one input for each key.

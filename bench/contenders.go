@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Every contender commits this often, and has 1 GiB of memory.
+// Every contender commits this often, and has 1 GiB of memory unless the workload says otherwise.
 const commitInterval = 100 * time.Millisecond
 
 type role int
@@ -27,31 +27,40 @@ type contender struct {
 	command func(r *run) []string
 }
 
-var weirGo = contender{"weir-go", "Weir, Go API", product, binary("bin/bench-weirjob")}
+// A JVM's gibibyte is its heap, RocksDB's share, and 256 MiB or so for compiled code, class
+// metadata, stacks and buffers.
+var (
+	weirGo        = contender{"weir-go", "Weir, Go API", product, native("bin/bench-weirjob")}
+	weirPipeline  = contender{"weir-pipeline", "Weir, pipeline", product, native("bin/processor")}
+	kafkaStreams  = contender{"kafka-streams", "Kafka Streams", peer, jvm("kafkastreams", 512, 256, "bench.StreamsJob")}
+	flinkRocksDB  = contender{"flink-rocksdb", "Flink on RocksDB", peer, jvm("flink", 384, 384, "bench.FlinkJob", "rocksdb")}
+	flinkHeap     = contender{"flink-heap", "Flink on heap", peer, jvm("flink", 768, 0, "bench.FlinkJob", "hashmap")}
+	statelessCopy = contender{"copy", "Stateless copy", floor, native("bin/bench-copy")}
 
-// A JVM's gibibyte is its heap, RocksDB's share (set in the peer's source), and 256 MiB or so for
-// compiled code, class metadata, stacks and buffers.
-var contenders = []contender{
-	weirGo,
-	{"weir-pipeline", "Weir, pipeline", product, binary("bin/processor")},
-	{"kafka-streams", "Kafka Streams", peer, jvm("kafkastreams", "512m", "bench.StreamsJob")},
-	{"flink-rocksdb", "Flink on RocksDB", peer, jvm("flink", "384m", "bench.FlinkJob", "rocksdb")},
-	{"flink-heap", "Flink on heap", peer, jvm("flink", "768m", "bench.FlinkJob", "hashmap")},
-	{"copy", "Stateless copy", floor, binary("bin/bench-copy")},
-}
+	products   = []contender{weirGo, weirPipeline}
+	peers      = []contender{kafkaStreams, flinkRocksDB, flinkHeap}
+	contenders = slices.Concat(products, peers, []contender{statelessCopy})
+)
 
 func (c contender) String() string { return c.name }
 
-func binary(path string) func(*run) []string {
+func native(path string) func(*run) []string {
 	return func(*run) []string { return []string{path} }
 }
 
-func jvm(project, heap string, mainAndArgs ...string) func(*run) []string {
+func jvm(project string, heapMiB, rocksMiB int, mainAndArgs ...string) func(*run) []string {
 	target := filepath.Join("bench", project, "target")
 	return func(r *run) []string {
+		heapMiB, rocksMiB := heapMiB, rocksMiB
+		if limit := r.workload.memoryMiB; limit > 0 {
+			// A JVM cannot run in a small limit, so it has all of it for its heap, and half again for RocksDB.
+			heapMiB, rocksMiB = limit, limit/2
+		}
+		heap := strconv.Itoa(heapMiB) + "m"
 		return slices.Concat([]string{
 			"java", "-Xms" + heap, "-Xmx" + heap, "-XX:+UseParallelGC", "-XX:+UseTransparentHugePages",
 			"-XX:+ExitOnOutOfMemoryError",
+			"-Dbench.rocksdb.mib=" + strconv.Itoa(rocksMiB),
 			"-Djava.io.tmpdir=" + r.dir,
 			"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 			"-cp", target + "/classes:" + target + "/libs/*",
@@ -75,7 +84,8 @@ func (r *run) environment(instance string, d deployment) []string {
 		"BENCH_STANDBYS=" + strconv.Itoa(d.standbys),
 		"BENCH_INPUT=" + r.inputTopic,
 		"BENCH_OUTPUT=" + r.outputTopic,
-		"BENCH_KEEP_NOTE=" + strconv.FormatBool(r.workload.keepsNote()),
+		"BENCH_JOB=" + r.workload.job.name,
+		"BENCH_PARTITIONS=" + strconv.Itoa(r.workload.partitions),
 		"BENCH_PADDING=" + strconv.Itoa(r.workload.padding),
 		"BENCH_TUNING=" + r.workload.tuning[r.contender.name],
 
@@ -97,8 +107,8 @@ func (r *run) environment(instance string, d deployment) []string {
 	if d.snapshots {
 		env = append(env, "WEIR_SNAPSHOT_URL=file://"+r.snapshotDir(), "WEIR_SNAPSHOT_INTERVAL="+r.recovery.snapshotInterval.String())
 	}
-	if r.contender.name == "weir-pipeline" {
-		env = append(env, "WEIR_PIPELINE="+r.workload.pipeline(r.inputTopic, r.outputTopic))
+	if r.contender.name == weirPipeline.name {
+		env = append(env, "WEIR_PIPELINE="+r.workload.job.pipeline(r.inputTopic, r.outputTopic))
 	}
 	return env
 }

@@ -1,17 +1,26 @@
 package main
 
 import (
+	"math"
 	"math/rand/v2"
 	"strconv"
 )
 
+// firstMilli is the time of the first input. Each order is a millisecond after the last.
+const firstMilli = 1767225600000
+
 // input is an endless series of events. Each depends only on the seed and its ID, so the checker
 // can make any of them again.
 type input struct {
-	seed uint64
-	keys int
+	seed   uint64
+	fields fieldOrder
+	keys   int
 	// fills makes the first events take each key once.
 	fills bool
+	// zipf makes a key's share of the events fall as one over its rank. Otherwise all are equal.
+	zipf bool
+	// repeats makes every tenth event a copy, ID and all, of one of the 10,000 before it.
+	repeats bool
 	// noteBytes, if not 0, is the length of a random note, which takes the place of the usual one.
 	noteBytes int
 }
@@ -25,20 +34,31 @@ type event struct {
 func (in input) event(id int) event {
 	var source rand.PCG
 	source.Seed(in.seed, uint64(id))
+	draw := source.Uint64()
+	if in.repeats && id%10 == 9 {
+		return in.event(id - 1 - int(draw%uint64(min(id, 10_000))))
+	}
 	e := event{
 		id:        id,
-		key:       int(source.Uint64() % uint64(in.keys)),
+		key:       int(draw % uint64(in.keys)),
 		n:         int(source.Uint64() % 100),
 		note:      source.Uint64(),
 		noteBytes: in.noteBytes,
 	}
-	if in.fills && id < in.keys {
-		// Keys in order would spare RocksDB its compactions. Steps of a prime that is greater than
-		// their number reach each one once.
-		const prime = 2_654_435_761
-		e.key = id * prime % in.keys
+	switch {
+	case in.fills && id < in.keys:
+		e.key = in.scatter(id)
+	case in.zipf:
+		e.key = in.scatter(int(math.Pow(float64(in.keys+1), float64(draw>>11)/(1<<53))) - 1)
 	}
 	return e
+}
+
+// scatter gives each rank a key of its own. Keys in order would spare RocksDB its compactions, and
+// put the hot ones in the same blocks. Steps of a prime that is greater than their number reach each once.
+func (in input) scatter(rank int) int {
+	const prime = 2_654_435_761
+	return rank * prime % in.keys
 }
 
 func (e event) appendKey(b []byte) []byte {
@@ -50,14 +70,20 @@ func (e event) appendKey(b []byte) []byte {
 }
 
 // appendValue appends about 100 bytes of JSON, or more with a long note.
-func (e event) appendValue(b []byte) []byte {
-	const firstMilli = 1767225600000
-	b = strconv.AppendInt(append(b, `{"id":`...), int64(e.id), 10)
-	b = e.appendKey(append(b, `,"shop":"`...))
-	b = strconv.AppendInt(append(b, `","n":`...), int64(e.n), 10)
-	b = strconv.AppendInt(append(b, `,"ts":`...), firstMilli+int64(e.id), 10)
-	b = e.appendNote(append(b, `,"note":"`...))
-	return append(b, `"}`...)
+func (in input) appendValue(b []byte, e event) []byte {
+	return in.fields.appendObject(b, 5, func(b []byte, field int) []byte {
+		switch field {
+		case 0:
+			return strconv.AppendInt(append(b, `"id":`...), int64(e.id), 10)
+		case 1:
+			return append(e.appendKey(append(b, `"shop":"`...)), '"')
+		case 2:
+			return strconv.AppendInt(append(b, `"n":`...), int64(e.n), 10)
+		case 3:
+			return strconv.AppendInt(append(b, `"ts":`...), firstMilli+int64(e.id), 10)
+		}
+		return append(e.appendNote(append(b, `"note":"`...)), '"')
+	})
 }
 
 func (e event) appendNote(b []byte) []byte {
@@ -67,8 +93,33 @@ func (e event) appendNote(b []byte) []byte {
 	const letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
 	var source rand.PCG
 	source.Seed(e.note, 0)
-	for range e.noteBytes {
-		b = append(b, letters[source.Uint64()%uint64(len(letters))])
+	end := len(b) + e.noteBytes
+	for len(b) < end {
+		x := source.Uint64()
+		b = append(b, letters[x&63], letters[x>>8&63], letters[x>>16&63], letters[x>>24&63],
+			letters[x>>32&63], letters[x>>40&63], letters[x>>48&63], letters[x>>56&63])
 	}
-	return b
+	return b[:end]
+}
+
+// A fieldOrder is a permutation of the fields of the largest JSON object. Nil leaves them in order.
+type fieldOrder []int
+
+var usualOrder = fieldOrder{0, 1, 2, 3, 4}
+
+func shuffledOrder(seed uint64) fieldOrder {
+	return rand.New(rand.NewPCG(seed, 0)).Perm(len(usualOrder))
+}
+
+func (o fieldOrder) appendObject(b []byte, fields int, appendField func(b []byte, field int) []byte) []byte {
+	if o == nil {
+		o = usualOrder
+	}
+	separator := byte('{')
+	for _, field := range o {
+		if field < fields {
+			b, separator = appendField(append(b, separator), field), ','
+		}
+	}
+	return append(b, '}')
 }

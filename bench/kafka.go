@@ -43,6 +43,7 @@ func connect(r *run) (*kafka, error) {
 		kgo.ProducerBatchMaxBytes(256 << 10),
 		kgo.ProducerLinger(time.Second),
 		kgo.MaxBufferedRecords(1 << 18),
+		kgo.MaxBufferedBytes(64 << 20),
 		kgo.MetadataMinAge(100 * time.Millisecond),
 	}
 	if k.client, err = kgo.NewClient(k.options...); err != nil {
@@ -65,6 +66,8 @@ func transactional(id string) []kgo.Opt {
 func (k *kafka) createTopics(ctx context.Context) error {
 	// A broker frees only whole segments, so small ones let a long run delete what it is done with.
 	configs := map[string]*string{"segment.bytes": new(strconv.Itoa((1 << 30) / k.run.workload.partitions))}
+	// Outputs may carry event times that are long past.
+	configs["retention.ms"] = new("-1")
 	created, err := k.admin.CreateTopics(ctx, int32(k.run.workload.partitions), 1, configs, k.run.inputTopic, k.run.outputTopic)
 	if err := errors.Join(err, created.Error()); err != nil {
 		return fmt.Errorf("create topics on %s (`make kafka-up` starts a broker): %w", k.run.brokers, err)
@@ -75,22 +78,42 @@ func (k *kafka) createTopics(ctx context.Context) error {
 // write writes the next n inputs, which can be read at once.
 func (k *kafka) write(ctx context.Context, n int) error { return k.produce(ctx, k.client, n) }
 
-// writeBacklog writes the next n inputs, and leaves their transaction open.
-func (k *kafka) writeBacklog(ctx context.Context, n int) error {
+// writeBacklog writes the next n inputs, leaves their transaction open, and says how many outputs they must give.
+func (k *kafka) writeBacklog(ctx context.Context, n int) (outputs int, _ error) {
 	if err := k.backlogs.BeginTransaction(); err != nil {
-		return fmt.Errorf("begin the backlog: %w", err)
+		return 0, fmt.Errorf("begin the backlog: %w", err)
 	}
-	return k.produce(ctx, k.backlogs, n)
+	if err := k.produce(ctx, k.backlogs, n); err != nil {
+		return 0, err
+	}
+	outputs, clock := k.run.script.endBacklog(k.written-n, k.written)
+	if clock == nil {
+		return outputs, nil
+	}
+	return outputs, send(ctx, k.backlogs, k.run.workload.partitions, func(partition int) *kgo.Record {
+		// Any key of 8 bytes suits every job, so it tries them until one falls in the partition.
+		for i, placer := 0, newPlacer(); ; i++ {
+			r := &kgo.Record{Key: fmt.Appendf(nil, "t%07d", i), Value: clock}
+			if placer.Partition(r, k.run.workload.partitions) == partition {
+				return r
+			}
+		}
+	})
 }
 
 func (k *kafka) produce(ctx context.Context, client *kgo.Client, n int) error {
+	return send(ctx, client, n, func(int) *kgo.Record {
+		k.written++
+		return k.run.script.record(k.written - 1)
+	})
+}
+
+func send(ctx context.Context, client *kgo.Client, n int, record func(i int) *kgo.Record) error {
 	// Promises run one at a time, and all before Flush returns.
 	var produceErr error
 	produced := func(_ *kgo.Record, err error) { produceErr = cmp.Or(produceErr, err) }
-	for end := k.written + n; k.written < end && ctx.Err() == nil; k.written++ {
-		e := k.run.in.event(k.written)
-		key := e.appendKey(make([]byte, 0, 128+e.noteBytes))
-		client.Produce(ctx, &kgo.Record{Key: key, Value: e.appendValue(key[len(key):])}, produced)
+	for i := 0; i < n && ctx.Err() == nil; i++ {
+		client.Produce(ctx, record(i), produced)
 	}
 	if err := client.Flush(ctx); err != nil {
 		return fmt.Errorf("write the input: %w", err)

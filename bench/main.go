@@ -3,9 +3,18 @@
 // has built the contenders.
 //
 // A run starts one contender on fresh topics, measures it, and checks every output against a
-// model. The suites measure how fast it works off a backlog (throughput), how soon it commits again
-// after a failure (recovery), whether Weir keeps to its limit on a large state (memory), and how soon
-// it answers for its state under load (queries).
+// model. The suites measure:
+//
+//   - throughput: how fast it works off a backlog, on each of the workloads
+//   - recovery: how soon it commits again after a failure
+//   - memory: whether Weir keeps to its limit on a large state
+//   - queries: how soon Weir answers for its state under load
+//   - latency: how soon an input's output is committed, under load
+//   - idle: what it does with no input
+//   - startup: Weir's CPU time, start-up included, over the stateless copy's
+//   - scale: what ten times the keys cost Weir, once its state exceeds its memory
+//
+// The suite called report runs nothing, and makes the tables and chart from files of results.
 // Progress goes to standard error, and Markdown tables to standard output.
 package main
 
@@ -19,6 +28,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -37,16 +47,27 @@ type settings struct {
 	timeout                            time.Duration
 	sessionTimeout, transactionTimeout time.Duration
 
-	// These are the throughput suite's.
-	workloads             []workload
-	warmUp, records, runs int
+	shuffle bool
+	// warmUp and records, unless they are nil, replace each workload's own.
+	warmUp, records *int
+	runs            int
 
-	recovery recoverySettings
-	memory   memorySettings
-	queries  struct {
-		load     int
-		duration time.Duration
-	}
+	// These are the throughput suite's.
+	workloads      []workload
+	results, chart string
+
+	recovery         recoverySettings
+	memory           memorySettings
+	queries, latency loadSettings
+	idle             time.Duration
+	scaleKeys        int
+}
+
+// among is those of some contenders that were chosen.
+func (s settings) among(some []contender) []contender {
+	return slices.DeleteFunc(slices.Clone(some), func(c contender) bool {
+		return !slices.ContainsFunc(s.contenders, func(chosen contender) bool { return chosen.name == c.name })
+	})
 }
 
 type suite struct {
@@ -54,7 +75,10 @@ type suite struct {
 	run  func(context.Context, settings) error
 }
 
-var suites = []suite{{"throughput", throughputSuite}, {"recovery", recoverySuite}, {"memory", memorySuite}, {"queries", queriesSuite}}
+var suites = []suite{
+	{"throughput", throughputSuite}, {"recovery", recoverySuite}, {"memory", memorySuite}, {"queries", queriesSuite},
+	{"latency", latencySuite}, {"idle", idleSuite}, {"startup", startUpSuite}, {"scale", scaleSuite}, {"report", reportSuite},
+}
 
 func (s suite) String() string { return s.name }
 
@@ -73,11 +97,11 @@ func bench() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	for _, suite := range s.suites {
-		if err := suite.run(ctx, s); err != nil {
-			return err
+		if err = errors.Join(err, suite.run(ctx, s)); ctx.Err() != nil {
+			break
 		}
 	}
-	return nil
+	return err
 }
 
 func parseFlags() (settings, error) {
@@ -86,15 +110,18 @@ func parseFlags() (settings, error) {
 	listFlag(&s.contenders, "contenders", contenders, contenders)
 	flag.StringVar(&s.weirMemory, "weir-memory", "1GiB", "Weir's memory limit beside the peers, which always have 1 GiB")
 	flag.Uint64Var(&s.seed, "seed", 1, "seed of the input")
+	flag.BoolVar(&s.shuffle, "shuffle-fields", false, "put the fields of the input's JSON in an order that depends on the seed")
 	flag.StringVar(&s.compression, "compression", "none", "compression of every producer: none, lz4, snappy or zstd")
 	flag.DurationVar(&s.timeout, "timeout", 30*time.Minute, "time after which one contender's run fails")
 	flag.DurationVar(&s.sessionTimeout, "session-timeout", 10*time.Second, "session timeout of Weir and Kafka Streams")
 	flag.DurationVar(&s.transactionTimeout, "transaction-timeout", 10*time.Second, "transaction timeout of Weir and Kafka Streams")
 
-	listFlag(&s.workloads, "workloads", workloads[:2], workloads)
-	flag.IntVar(&s.runs, "runs", 3, "throughput: runs of each contender on each workload; the tables give medians")
-	flag.IntVar(&s.warmUp, "warmup", 3_000_000, "throughput: records before the measurement")
-	flag.IntVar(&s.records, "records", 3_000_000, "throughput: records to measure")
+	listFlag(&s.workloads, "workloads", workloads, workloads)
+	flag.IntVar(&s.runs, "runs", 3, "throughput, startup and scale: runs of each contender on each workload; the tables give medians")
+	countFlag(&s.warmUp, "warmup", 0, "records before the measurement")
+	countFlag(&s.records, "records", 1, "records to measure")
+	flag.StringVar(&s.results, "results", "bin/results.jsonl", "throughput: the file that each run is added to; report: the files to read, separated by commas")
+	flag.StringVar(&s.chart, "chart", "", "throughput and report: a file for an SVG chart of the ratios")
 
 	r := &s.recovery
 	listFlag(&r.scenarios, "recovery-scenarios", scenarios, scenarios)
@@ -113,8 +140,12 @@ func parseFlags() (settings, error) {
 	flag.IntVar(&m.diskGiB, "memory-disk", 40, "GiB of topics and state above which the run fails")
 	flag.DurationVar(&m.duration, "memory-duration", 10*time.Minute, "time for which the backlog lasts, after the state is filled")
 
-	flag.IntVar(&s.queries.load, "queries-load", 50, "the input's rate, as a percentage of what the contender did on a backlog")
-	flag.DurationVar(&s.queries.duration, "queries-duration", 10*time.Second, "time for which queries are sent")
+	for name, load := range map[string]*loadSettings{"queries": &s.queries, "latency": &s.latency} {
+		flag.IntVar(&load.percent, name+"-load", 50, "the input's rate, as a percentage of what the contender did on a backlog")
+		flag.DurationVar(&load.duration, name+"-duration", 10*time.Second, "time for which that input lasts")
+	}
+	flag.DurationVar(&s.idle, "idle-duration", 10*time.Second, "time for which an idle contender settles, and then is watched")
+	flag.IntVar(&s.scaleKeys, "scale-keys", 1_500_000, "keys in the smaller state, of about 100 bytes each")
 	flag.Parse()
 	return s, s.validate()
 }
@@ -122,13 +153,25 @@ func parseFlags() (settings, error) {
 func (s settings) validate() error {
 	_, err := compression.Codec(s.compression)
 	flag.VisitAll(func(f *flag.Flag) {
-		// Every count and time must be positive, except that there need be no warm-up.
+		// Every count and time must be positive.
 		text := f.Value.String()
-		if strings.HasPrefix(text, "-") || (text == "0" || text == "0s") && f.Name != "warmup" && f.Name != "seed" {
+		if strings.HasPrefix(text, "-") || (text == "0" || text == "0s") && f.Name != "seed" {
 			err = errors.Join(err, fmt.Errorf("-%s cannot be %s", f.Name, text))
 		}
 	})
 	return err
+}
+
+// countFlag defines a flag that replaces one of each workload's sizes.
+func countFlag(count **int, name string, least int, usage string) {
+	flag.Func(name, usage+" (default: the workload's own)", func(text string) error {
+		n, err := strconv.Atoi(text)
+		if err != nil || n < least {
+			return fmt.Errorf("want a whole number, at least %d", least)
+		}
+		*count = &n
+		return nil
+	})
 }
 
 // listFlag defines a flag that chooses entries of a table by their names.

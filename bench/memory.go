@@ -28,9 +28,8 @@ type soak struct {
 // memorySuite fails if Weir's RSS ever exceeds its limit, the filling of its state included.
 func memorySuite(ctx context.Context, s settings) error {
 	m := s.memory
-	s.weirMemory, s.timeout = strconv.Itoa(m.limitMiB)+"MiB", s.timeout+m.duration
-	w := workload{name: "memory", in: input{keys: m.keys, fills: true}, partitions: m.partitions, padding: m.padding}
-	log.Printf("%s on %s", weirGo, w)
+	s.timeout += m.duration
+	w := workload{name: "memory", job: paddingJob, memoryMiB: m.limitMiB, in: input{keys: m.keys, fills: true}, partitions: m.partitions, padding: m.padding}
 	result, err := execute(ctx, newRun(s, w, weirGo), measureMemory)
 	if err != nil {
 		return err
@@ -52,7 +51,7 @@ func measureMemory(ctx context.Context, r *run) (*soak, error) {
 		return nil, err
 	}
 	// Weir would keep up with the first records of a backlog that did not appear at once.
-	if err := r.kafka.writeBacklog(ctx, r.memory.backlog); err != nil {
+	if _, err := r.kafka.writeBacklog(ctx, r.memory.backlog); err != nil {
 		return nil, err
 	}
 	if err := r.kafka.releaseBacklog(ctx); err != nil {

@@ -49,41 +49,56 @@ func (r *reader) poll(ctx context.Context, visit func(*kgo.Record) error) error 
 	return ctx.Err()
 }
 
-// An audit takes a run's output to its checker.
-type audit struct {
-	kafka   *kafka
-	checker *checker
-	next    offsets
-}
-
-func newAudit(r *run) *audit {
-	newModel := newTotalsModel
-	if r.contender.role == floor {
-		newModel = newCopyModel
-	}
-	return &audit{r.kafka, newChecker(r.in, r.workload.partitions, newModel(r.in)), make(offsets, r.workload.partitions)}
-}
-
-// catchUp checks the output that has been written since the last call.
-func (a *audit) catchUp(ctx context.Context) error {
-	ends, err := a.kafka.outputEnds(ctx)
+// readOutput visits the output from the given offsets to its end, and returns where it stopped.
+func (k *kafka) readOutput(ctx context.Context, from offsets, visit func(*kgo.Record) error) (offsets, error) {
+	ends, err := k.outputEnds(ctx)
 	if err != nil {
-		return err
+		return from, err
 	}
-	r, err := a.kafka.newReader(a.next)
+	r, err := k.newReader(from)
 	if err != nil {
-		return err
+		return from, err
 	}
 	defer r.client.Close()
 	for partition, end := range ends {
 		for r.next[partition] < end {
-			if err := r.poll(ctx, a.checker.add); err != nil {
-				return err
+			if err := r.poll(ctx, visit); err != nil {
+				return r.next, err
 			}
 		}
 	}
-	a.next = r.next
+	return r.next, nil
+}
+
+// An audit takes a run's output to its script, and demands that each key is in its partition.
+type audit struct {
+	kafka  *kafka
+	script script
+	placer kgo.TopicPartitioner
+	next   offsets
+}
+
+func newPlacer() kgo.TopicPartitioner { return kgo.StickyKeyPartitioner(nil).ForTopic("") }
+
+func newAudit(r *run) *audit {
+	return &audit{r.kafka, r.script, newPlacer(), make(offsets, r.workload.partitions)}
+}
+
+func (a *audit) add(r *kgo.Record) error {
+	err := a.script.add(r)
+	if want := a.placer.Partition(r, len(a.next)); err == nil && int(r.Partition) != want {
+		err = fmt.Errorf("want partition %d", want)
+	}
+	if err != nil {
+		return fmt.Errorf("wrong output at partition %d, offset %d, key %q, value %s: %w", r.Partition, r.Offset, r.Key, r.Value, err)
+	}
 	return nil
+}
+
+// catchUp checks the output that has been written since the last call.
+func (a *audit) catchUp(ctx context.Context) (err error) {
+	a.next, err = a.kafka.readOutput(ctx, a.next, a.add)
+	return err
 }
 
 // finish is called when the contender has ended.
@@ -91,5 +106,5 @@ func (a *audit) finish(ctx context.Context) error {
 	if err := a.catchUp(ctx); err != nil {
 		return err
 	}
-	return a.checker.finish(a.kafka.written)
+	return a.script.finish(a.kafka.written)
 }

@@ -66,6 +66,9 @@ func (p *process) end(signals ...syscall.Signal) error {
 	return fmt.Errorf("process %d did not end", p.cmd.Process.Pid)
 }
 
+// cpuTick is the unit in which Linux reports CPU time.
+const cpuTick = 10 * time.Millisecond
+
 // cpuTime is the user and system time of all the process's threads, past and present.
 func (p *process) cpuTime() (time.Duration, error) {
 	if err := p.ended(); err != nil {
@@ -76,11 +79,11 @@ func (p *process) cpuTime() (time.Duration, error) {
 		return 0, err
 	}
 	// The command's name, in parentheses, may hold spaces, so fields are counted from its end.
-	const userField, systemField, tick = 11, 12, 10 * time.Millisecond
+	const userField, systemField = 11, 12
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	user, userErr := strconv.Atoi(fields[userField])
 	system, systemErr := strconv.Atoi(fields[systemField])
-	return time.Duration(user+system) * tick, errors.Join(userErr, systemErr)
+	return time.Duration(user+system) * cpuTick, errors.Join(userErr, systemErr)
 }
 
 // peakRSS is the most bytes that the process has ever had resident.

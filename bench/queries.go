@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log"
 	"net/http"
 	"slices"
 	"time"
@@ -23,23 +22,12 @@ type latencies struct {
 
 // queriesSuite asks for cached keys, one at a time, while the job takes half of what it can.
 func queriesSuite(ctx context.Context, s settings) error {
-	t := table{{"Contender", "Records per second", "Queries", "p50, ms", "p99, ms", "p99 of /healthz, ms"}}
-	at := func(all []time.Duration, percent int) string {
-		return fmt.Sprintf("%.2f", 1000*slices.Sorted(slices.Values(all))[len(all)*percent/100].Seconds())
-	}
-	for _, c := range s.contenders {
-		if c.role != product {
-			continue
-		}
-		log.Printf("%s on queries", c)
-		l, err := execute(ctx, newRun(s, workloads[0], c), measureQueries)
-		if err != nil {
-			return err
-		}
-		t = append(t, []string{c.title, grouped(l.rate), grouped(len(l.queries)), at(l.queries, 50), at(l.queries, 99), at(l.probes, 99)})
-	}
-	fmt.Printf("%s%s\n", heading(workloads[0]), t)
-	return nil
+	return compare(ctx, s, fewKeys, products, measureQueries,
+		[]string{"Records per second", "Queries", "p50, ms", "p99, ms", "p99 of /healthz, ms"}, func(l latencies) []string {
+			slices.Sort(l.queries)
+			slices.Sort(l.probes)
+			return []string{grouped(l.rate), grouped(len(l.queries)), percentile(l.queries, 50), percentile(l.queries, 99), percentile(l.probes, 99)}
+		})
 }
 
 func measureQueries(ctx context.Context, r *run) (l latencies, _ error) {
@@ -47,19 +35,12 @@ func measureQueries(ctx context.Context, r *run) (l latencies, _ error) {
 	if err != nil {
 		return l, err
 	}
-	var m measurement
-	for range 2 {
-		if m, err = r.workOff(ctx, p, r.records); err != nil {
-			return l, err
-		}
-	}
-	log.Printf("  flat out: %s", m)
-	l.rate = int(m.perSecond()) * r.queries.load / 100
-	url, err := p.url()
+	input, err := r.prepareLoad(ctx, p, r.queries)
 	if err != nil {
 		return l, err
 	}
-	input, err := r.kafka.writeDrip(ctx, l.rate, r.queries.duration)
+	l.rate = input.rate
+	url, err := p.url()
 	if err != nil {
 		return l, err
 	}

@@ -19,8 +19,6 @@ type recoverySettings struct {
 	snapshotInterval time.Duration
 }
 
-const recoveryPeer = "kafka-streams"
-
 // streamsRecovery is what Kafka Streams recovers soonest with.
 var streamsRecovery = strings.Join([]string{
 	// Without these, a kill costs it the whole store.
@@ -39,17 +37,14 @@ var streamsRecovery = strings.Join([]string{
 func recoverySuite(ctx context.Context, s settings) error {
 	w := workload{
 		name: "recovery",
+		job:  notesJob,
 		// A key takes 8 bytes, and its count and sum 16.
 		in:         input{keys: s.recovery.keys, fills: true, noteBytes: 76},
 		partitions: 6,
-		tuning:     map[string]string{recoveryPeer: streamsRecovery},
+		tuning:     map[string]string{kafkaStreams.name: streamsRecovery},
 	}
 	var results []recoveryResult
-	for _, c := range s.contenders {
-		if c.role != product && c.name != recoveryPeer {
-			continue
-		}
-		log.Printf("%s on %s", c, w)
+	for _, c := range s.among([]contender{weirGo, weirPipeline, kafkaStreams}) {
 		outcomes, err := execute(ctx, newRun(s, w, c), measureRecovery)
 		if err != nil {
 			return err

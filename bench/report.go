@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // A table is a header and then its rows. The first column names the row, and the others are figures.
@@ -38,6 +39,11 @@ func sorted[T any](runs []T, figure func(T) float64) []float64 {
 func median[T any](runs []T, figure func(T) float64) float64 {
 	figures := sorted(runs, figure)
 	return (figures[(len(figures)-1)/2] + figures[len(figures)/2]) / 2
+}
+
+// percentile is in milliseconds, of times in ascending order.
+func percentile(times []time.Duration, percent int) string {
+	return fmt.Sprintf("%.2f", 1000*times[min(len(times)*percent/100, len(times)-1)].Seconds())
 }
 
 func mib(bytes int64) float64 { return float64(bytes) / (1 << 20) }

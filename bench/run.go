@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -20,6 +22,7 @@ type run struct {
 	workload    workload
 	contender   contender
 	in          input
+	script      script
 	app         string
 	inputTopic  string
 	outputTopic string
@@ -35,11 +38,27 @@ func newRun(s settings, w workload, c contender) *run {
 	app := "bench-" + strconv.FormatInt(time.Now().UnixNano(), 36)
 	in := w.in
 	in.seed = s.seed
+	if s.shuffle {
+		in.fields = shuffledOrder(s.seed)
+	}
+	if s.warmUp != nil {
+		w.warmUp = *s.warmUp
+	}
+	if s.records != nil {
+		w.records = *s.records
+	}
+	if w.memoryMiB > 0 {
+		s.weirMemory = strconv.Itoa(w.memoryMiB) + "MiB"
+	}
+	if c.role == floor {
+		w.job = copyJob
+	}
 	return &run{
 		settings:    s,
 		workload:    w,
 		contender:   c,
 		in:          in,
+		script:      w.job.script(in),
 		app:         app,
 		inputTopic:  app + ".input",
 		outputTopic: app + ".output",
@@ -51,6 +70,10 @@ func newRun(s settings, w workload, c contender) *run {
 // execute measures the contender, checks its output and removes what the run made. By the time
 // that measure returns, the contender must have worked off all its input.
 func execute[M any](ctx context.Context, r *run, measure func(context.Context, *run) (M, error)) (m M, err error) {
+	if ctx.Err() != nil {
+		return m, ctx.Err()
+	}
+	log.Printf("%s on %s", r.contender, r.workload)
 	ctx, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
 
@@ -79,6 +102,23 @@ func execute[M any](ctx context.Context, r *run, measure func(context.Context, *
 		return m, err
 	}
 	return m, r.audit.finish(ctx)
+}
+
+// compare measures each of some contenders once, and prints a table with a row for each.
+func compare[M any](ctx context.Context, s settings, w workload, able []contender,
+	measure func(context.Context, *run) (M, error), header []string, row func(M) []string,
+) (failures error) {
+	t := table{append([]string{"Contender"}, header...)}
+	for _, c := range s.among(able) {
+		cells := slices.Repeat([]string{failedCell}, len(header))
+		m, err := execute(ctx, newRun(s, w, c), measure)
+		if failures = errors.Join(failures, err); err == nil {
+			cells = row(m)
+		}
+		t = append(t, append([]string{c.title}, cells...))
+	}
+	fmt.Printf("%s%s\n", heading(w), t)
+	return failures
 }
 
 // await polls until a condition holds, and fails if an instance ends meanwhile.

@@ -1,50 +1,74 @@
 package main
 
-import "fmt"
-
-// A workload is a job and the shape of its input. Every job gives a count and a sum for each key;
-// they differ in what else they keep.
+// A workload is a job and the shape of its input.
 type workload struct {
 	name       string
-	in         input // but for its seed
+	job        job
+	in         input // but for its seed and the order of its fields
 	partitions int
-	// padding is how many random bytes the job keeps for each key. Only the Go job can.
+	// warmUp is enough records to compile a JVM's hot paths and to fill the state, and records enough
+	// to take the quickest contender about two seconds of CPU.
+	warmUp, records int
+	// memoryMiB, if not 0, replaces the usual limit with one that the state is far beyond.
+	memoryMiB int
+	// padding is how many random bytes paddingJob keeps for each key.
 	padding int
+	// floor is set if the stateless copy is measured too.
+	floor bool
 	// tuning holds, by contender, the settings that suit this workload better than its usual ones.
 	tuning map[string]string
 }
 
+const million = 1_000_000
+
+var (
+	fewKeys   = workload{name: "totals-10k", job: totalsJob, in: input{keys: 10_000}, partitions: 6, warmUp: 3 * million / 2, records: 3 * million, floor: true}
+	manyKeys  = workload{name: "totals-1m", job: totalsJob, in: input{keys: million}, partitions: 6, warmUp: 2 * million, records: 2 * million, floor: true, tuning: coldKeys}
+	wideTopic = workload{name: "totals-64p", job: totalsJob, in: input{keys: 10_000}, partitions: 64, warmUp: million, records: 2 * million}
+)
+
 // workloads are those of the throughput suite.
 var workloads = []workload{
-	{name: "totals-10k", in: input{keys: 10_000}, partitions: 6},
-	{name: "totals-1m", in: input{keys: 1_000_000}, partitions: 6, tuning: manyKeys},
-	{name: "totals-wide", in: input{keys: 10_000_000}, partitions: 64, tuning: manyKeys},
+	fewKeys,
+	manyKeys,
+	wideTopic,
+	{name: "totals-10kb", job: totalsJob, in: input{keys: 10_000, noteBytes: 10_000}, partitions: 6, warmUp: 100_000, records: 250_000},
+	{
+		name: "totals-zipf", job: notesJob, in: input{keys: 1_350_000, fills: true, zipf: true, noteBytes: 2000},
+		partitions: 6, warmUp: 1_500_000, records: 300_000, memoryMiB: 256, tuning: hotKeys,
+	},
+	{name: "dedupe", job: dedupeJob, in: input{keys: 10_000, repeats: true}, partitions: 6, warmUp: 750_000, records: million, tuning: coldKeys},
+	{name: "list", job: listJob, in: input{keys: 10_000}, partitions: 6, warmUp: million, records: million},
+	{name: "map", job: mapJob, in: input{keys: 10_000}, partitions: 6, warmUp: million, records: 3 * million / 2, tuning: coldKeys},
+	{name: "timers", job: timersJob, in: input{keys: 10_000}, partitions: 6, warmUp: 750_000, records: million, tuning: timers},
+	{name: "nexmark-q3", job: nexmarkJob("q3"), partitions: 6, warmUp: 2 * million, records: 4 * million},
+	{name: "nexmark-q5", job: nexmarkJob("q5"), partitions: 6, warmUp: million, records: 3 * million / 2, tuning: windows},
+	{name: "nexmark-q7", job: nexmarkJob("q7"), partitions: 6, warmUp: million, records: 2 * million, tuning: windows},
+	{name: "nexmark-q8", job: nexmarkJob("q8"), partitions: 6, warmUp: 2 * million, records: 3 * million, tuning: windows},
+	{name: "nexmark-q11", job: nexmarkJob("q11"), partitions: 6, warmUp: million, records: 3 * million / 2, tuning: windows},
 }
 
-// When few keys come twice between commits, Kafka Streams' cache costs more than it saves, and
-// Flink does better to log its changes than to snapshot its state at every checkpoint.
-var manyKeys = map[string]string{
-	"kafka-streams": "statestore.cache.max.bytes=0",
-	"flink-rocksdb": "state.changelog.enabled=true",
-	"flink-heap":    "state.changelog.enabled=true",
-}
+// When few entries come twice between commits, Kafka Streams' cache costs more than it saves. When
+// the state is large, Flink does better to log its changes than to snapshot it at every checkpoint.
+// Windows and timers hold a bounded state of short life, which Streams keeps best in a store in memory.
+const noCache, changelog, inMemory = "statestore.cache.max.bytes=0", "state.changelog.enabled=true", "store=memory"
 
-// keepsNote reports whether the job keeps each key's last note.
-func (w workload) keepsNote() bool { return w.in.noteBytes > 0 }
+var (
+	coldKeys = map[string]string{"kafka-streams": noCache, "flink-rocksdb": changelog, "flink-heap": changelog}
+	hotKeys  = map[string]string{"flink-rocksdb": changelog}
+	timers   = map[string]string{"kafka-streams": noCache + " " + inMemory}
+	windows  = map[string]string{"kafka-streams": inMemory}
+)
 
-// pipeline is the job as a Weir pipeline.
-func (w workload) pipeline(source, sink string) string {
-	fields := "count: count(), sum: sum(value.n)"
-	if w.keepsNote() {
-		fields += ", note: last(value.note)"
+// admits reports whether a contender can do the workload.
+func (w workload) admits(c contender) bool {
+	switch c.name {
+	case weirPipeline.name:
+		return w.job.steps != ""
+	case flinkHeap.name:
+		return w.memoryMiB == 0
 	}
-	return fmt.Sprintf(`
-source: {topic: %s}
-steps:
-  - aggregate: {name: totals, fields: {%s}}
-  - map: '{"id": value.id, "count": totals.count, "sum": totals.sum}'
-sink: {topic: %s}
-`, source, fields, sink)
+	return c.role != floor || w.floor
 }
 
 func (w workload) String() string { return w.name }

@@ -1,64 +1,52 @@
-// Command weirjob is the benchmark's job, written with Weir's Go API.
+// Command weirjob has the benchmark's jobs, written with Weir's Go API. BENCH_JOB names one.
 package main
 
 import (
-	"log"
+	"fmt"
 	"os"
 	"strconv"
 
 	"github.com/weir/weir/codec"
+	"github.com/weir/weir/examples/nexmark"
 	"github.com/weir/weir/processor"
-	"github.com/weir/weir/stores"
 	"github.com/weir/weir/topology"
 )
 
-type order struct {
-	ID int64 `json:"id"`
-	N  int64 `json:"n"`
-}
+var input, output = os.Getenv("BENCH_INPUT"), os.Getenv("BENCH_OUTPUT")
 
-type totals struct{ Count, Sum int64 }
+func main() { processor.MainFunc(job) }
 
-type result struct {
-	ID    int64 `json:"id"`
-	Count int64 `json:"count"`
-	Sum   int64 `json:"sum"`
-}
-
-func (t *totals) add(o order) result {
-	t.Count++
-	t.Sum += o.N
-	return result{o.ID, t.Count, t.Sum}
-}
-
-func countAndSum(s *topology.Scope[string, result]) topology.Handler[string, order] {
-	state := stores.NewValue(s.State, "totals", codec.Struct[totals]())
-	return func(r topology.Record[string, order]) error {
-		t, _ := state.Get()
-		s.Emit(t.add(r.Value))
-		state.Set(t)
-		return nil
-	}
-}
-
-func main() {
-	padding, err := strconv.Atoi(os.Getenv("BENCH_PADDING"))
-	switch {
-	case err != nil:
-		log.Fatalf("BENCH_PADDING: %v", err)
-	case padding > 0:
-		serve(keepPadding(padding))
-	case os.Getenv("BENCH_KEEP_NOTE") == "true":
-		serve(keepNote)
+func job() (*topology.Topology, error) {
+	switch name := os.Getenv("BENCH_JOB"); name {
+	case "totals":
+		return process("totals", jsonTopic[order](input), countAndSum), nil
+	case "notes":
+		return process("totals", jsonTopic[notedOrder](input), keepNote), nil
+	case "padding":
+		size, err := strconv.Atoi(os.Getenv("BENCH_PADDING"))
+		if err != nil {
+			return nil, fmt.Errorf("BENCH_PADDING: %w", err)
+		}
+		return process("totals", jsonTopic[order](input), keepPadding(size)), nil
+	case "dedupe":
+		return process(name, jsonTopic[identity](input), dedupe), nil
+	case "list":
+		return process(name, jsonTopic[order](input), appendToList), nil
+	case "map":
+		return process(name, jsonTopic[order](input), countInMap), nil
+	case "timers":
+		return process(name, jsonTopic[timedOrder](input).TimeFrom(orderTime), setTimers), nil
 	default:
-		serve(countAndSum)
+		return nexmark.Job(name, input, output)
 	}
 }
 
-func serve[Order any](job func(*topology.Scope[string, result]) topology.Handler[string, Order]) {
-	in := topology.NewTopic(os.Getenv("BENCH_INPUT"), codec.String, codec.JSON[Order]())
-	out := topology.NewTopic(os.Getenv("BENCH_OUTPUT"), codec.String, codec.JSON[result]())
+func jsonTopic[V any](name string) topology.Topic[string, V] {
+	return topology.NewTopic(name, codec.String, codec.JSON[V]())
+}
+
+func process[In, Out any](name string, in topology.Topic[string, In], setup func(*topology.Scope[string, Out]) topology.Handler[string, In]) *topology.Topology {
 	t := topology.New("bench")
-	topology.Process(topology.Source(t, in), "totals", job).Sink(out)
-	processor.Main(t)
+	topology.Process(topology.Source(t, in), name, setup).Sink(jsonTopic[Out](output))
+	return t
 }

@@ -16,7 +16,10 @@ final class Run {
     static final String SESSION_MS = env("BENCH_SESSION_MS");
     static final String TRANSACTION_MS = env("BENCH_TRANSACTION_MS");
     static final String STANDBYS = env("BENCH_STANDBYS");
-    static final boolean KEEP_NOTE = Boolean.parseBoolean(env("BENCH_KEEP_NOTE"));
+    static final String JOB = env("BENCH_JOB");
+    static final boolean IS_NEXMARK = JOB.matches("q\\d+");
+    static final int PARTITIONS = Integer.parseInt(env("BENCH_PARTITIONS"));
+    static final long ROCKSDB_MIB = Long.getLong("bench.rocksdb.mib");
 
     private Run() {}
 

@@ -1,17 +1,11 @@
 package bench;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
-
+import java.io.Serializable;
 import java.nio.file.Path;
 import java.util.Map;
 import java.util.Properties;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
-import org.apache.flink.api.common.functions.OpenContext;
-import org.apache.flink.api.common.functions.RichMapFunction;
-import org.apache.flink.api.common.serialization.DeserializationSchema;
 import org.apache.flink.api.common.serialization.SerializationSchema;
-import org.apache.flink.api.common.state.ValueState;
-import org.apache.flink.api.common.state.ValueStateDescriptor;
 import org.apache.flink.api.common.typeinfo.PrimitiveArrayTypeInfo;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
 import org.apache.flink.api.common.typeinfo.Types;
@@ -31,37 +25,41 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.util.Collector;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 
-/** Count and sum per key on a Flink MiniCluster. The argument is the backend: rocksdb or hashmap. */
+/** Runs one of the jobs on a Flink MiniCluster. The argument is the backend: rocksdb or hashmap. */
 public final class FlinkJob {
-    public static void main(String[] args) throws Exception {
-        Map<String, String> settings = settings(args[0]);
-        var env = StreamExecutionEnvironment.getExecutionEnvironment(Configuration.fromMap(settings));
+    static final TypeInformation<long[]> LONGS = PrimitiveArrayTypeInfo.LONG_PRIMITIVE_ARRAY_TYPE_INFO;
 
-        KafkaSource<Event> source = KafkaSource.<Event>builder()
-                .setBootstrapServers(Run.BROKERS)
-                .setGroupId(Run.APP_ID)
-                .setTopics(Run.INPUT)
-                .setStartingOffsets(OffsetsInitializer.earliest())
-                .setProperties(withPrefix(settings, "consumer."))
-                .setDeserializer(new Decoder())
-                .build();
-        KafkaSink<Event> sink = KafkaSink.<Event>builder()
+    private static Map<String, String> settings;
+
+    public static void main(String[] args) throws Exception {
+        settings = settings(args[0]);
+        var env = StreamExecutionEnvironment.getExecutionEnvironment(Configuration.fromMap(settings));
+        KafkaSink<Output> sink = KafkaSink.<Output>builder()
                 .setBootstrapServers(Run.BROKERS)
                 .setDeliveryGuarantee(DeliveryGuarantee.EXACTLY_ONCE)
                 .setTransactionalIdPrefix(Run.APP_ID)
                 .setTransactionNamingStrategy(TransactionNamingStrategy.POOLING)
                 .setKafkaProducerConfig(withPrefix(settings, "producer."))
-                .setRecordSerializer(KafkaRecordSerializationSchema.<Event>builder()
+                .setRecordSerializer(KafkaRecordSerializationSchema.<Output>builder()
                         .setTopic(Run.OUTPUT)
-                        .setKeySerializationSchema((Event event) -> event.key.getBytes(UTF_8))
-                        .setValueSerializationSchema(new Encoder())
+                        .setKeySerializationSchema((Output output) -> output.key)
+                        .setValueSerializationSchema(new Value())
                         .build())
                 .build();
-
-        byKey(env.fromSource(source, WatermarkStrategy.noWatermarks(), "input"))
-                .map(new Total())
-                .sinkTo(sink);
+        (Run.IS_NEXMARK ? Queries.build(env) : OrderJobs.build(env)).sinkTo(sink);
         env.execute(Run.APP_ID);
+    }
+
+    static <T> DataStream<T> source(StreamExecutionEnvironment env, Class<T> type, WatermarkStrategy<T> watermarks, Parser<T> parser) {
+        KafkaSource<T> source = KafkaSource.<T>builder()
+                .setBootstrapServers(Run.BROKERS)
+                .setGroupId(Run.APP_ID)
+                .setTopics(Run.INPUT)
+                .setStartingOffsets(OffsetsInitializer.earliest())
+                .setProperties(withPrefix(settings, "consumer."))
+                .setDeserializer(new Decoder<>(type, parser))
+                .build();
+        return env.fromSource(source, watermarks, "input");
     }
 
     private static Map<String, String> settings(String backend) {
@@ -76,6 +74,8 @@ public final class FlinkJob {
         settings.put("parallelism.default", "1");
         settings.put("pipeline.object-reuse", "true");
         settings.put("pipeline.generic-types", "false");
+        // The default of 200 ms would hold the last windows back for two commits.
+        settings.put("pipeline.auto-watermark-interval", "20ms");
         settings.put("restart-strategy.type", "none");
         settings.put("execution.checkpointing.mode", "EXACTLY_ONCE");
         settings.put("execution.checkpointing.interval", Run.COMMIT_MS + "ms");
@@ -87,10 +87,11 @@ public final class FlinkJob {
         settings.put("state.changelog.dstl.dfs.base-path", Path.of(Run.STATE_DIR, "changelog").toUri().toString());
 
         settings.put("state.backend.type", backend);
+        settings.put("state.backend.rocksdb.timer-service.factory", "HEAP");
         settings.put("state.backend.rocksdb.use-bloom-filter", "true");
         settings.put("state.backend.rocksdb.compression.per.level", "NO_COMPRESSION");
         settings.put("state.backend.rocksdb.options-factory", RocksSettings.class.getName());
-        settings.put("taskmanager.memory.managed.size", "384m");
+        settings.put("taskmanager.memory.managed.size", Math.max(Run.ROCKSDB_MIB, 1) + "m");
         settings.put("taskmanager.memory.network.min", "16m");
         settings.put("taskmanager.memory.network.max", "16m");
 
@@ -108,11 +109,8 @@ public final class FlinkJob {
      * Flink's key groups do not line up with Kafka's partitions, so the shuffle may be left out
      * only when one subtask owns every key.
      */
-    private static KeyedStream<Event, String> byKey(DataStream<Event> events) {
-        KeySelector<Event, String> key = event -> event.key;
-        return events.getParallelism() == 1
-                ? DataStreamUtils.reinterpretAsKeyedStream(events, key, Types.STRING)
-                : events.keyBy(key, Types.STRING);
+    static <T, K> KeyedStream<T, K> byKey(DataStream<T> stream, KeySelector<T, K> key, TypeInformation<K> type) {
+        return stream.getParallelism() == 1 ? DataStreamUtils.reinterpretAsKeyedStream(stream, key, type) : stream.keyBy(key, type);
     }
 
     private static Properties withPrefix(Map<String, String> settings, String prefix) {
@@ -125,70 +123,27 @@ public final class FlinkJob {
         return properties;
     }
 
-    /** One record from source to sink. Its sum is the input's n until Total adds the key's past. */
-    public static final class Event {
-        public String key;
-        public long id, count, sum;
-    }
-
-    private static final class Decoder implements KafkaRecordDeserializationSchema<Event> {
-        private transient Json json;
-
+    /** Flink cannot infer the type of a lambda here. */
+    private static final class Value implements SerializationSchema<Output> {
         @Override
-        public void open(DeserializationSchema.InitializationContext context) {
-            json = new Json();
-        }
-
-        @Override
-        public void deserialize(ConsumerRecord<byte[], byte[]> record, Collector<Event> out) {
-            json.read(record.value());
-            Event event = new Event();
-            event.key = new String(record.key(), UTF_8);
-            event.id = json.id;
-            event.sum = json.n;
-            out.collect(event);
-        }
-
-        @Override
-        public TypeInformation<Event> getProducedType() {
-            return Types.POJO(Event.class);
+        public byte[] serialize(Output output) {
+            return output.value;
         }
     }
 
-    /** Keeps a key's count and sum as an array of two longs. */
-    private static final class Total extends RichMapFunction<Event, Event> {
-        private transient ValueState<long[]> state;
-
-        @Override
-        public void open(OpenContext context) {
-            state = getRuntimeContext().getState(
-                    new ValueStateDescriptor<>("totals", PrimitiveArrayTypeInfo.LONG_PRIMITIVE_ARRAY_TYPE_INFO));
-        }
-
-        @Override
-        public Event map(Event event) throws Exception {
-            long[] totals = state.value();
-            if (totals == null) {
-                totals = new long[2];
-            }
-            event.count = ++totals[0];
-            event.sum = totals[1] += event.sum;
-            state.update(totals);
-            return event;
-        }
+    interface Parser<T> extends Serializable {
+        T parse(ConsumerRecord<byte[], byte[]> record);
     }
 
-    private static final class Encoder implements SerializationSchema<Event> {
-        private transient Json json;
-
+    private record Decoder<T>(Class<T> type, Parser<T> parser) implements KafkaRecordDeserializationSchema<T> {
         @Override
-        public void open(InitializationContext context) {
-            json = new Json();
+        public void deserialize(ConsumerRecord<byte[], byte[]> record, Collector<T> out) {
+            out.collect(parser.parse(record));
         }
 
         @Override
-        public byte[] serialize(Event event) {
-            return json.write(event.id, event.count, event.sum);
+        public TypeInformation<T> getProducedType() {
+            return Types.POJO(type);
         }
     }
 }

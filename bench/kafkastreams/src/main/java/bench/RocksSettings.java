@@ -17,7 +17,7 @@ public final class RocksSettings implements RocksDBConfigSetter {
         RocksDB.loadLibrary();
     }
 
-    private static final long MEMORY = 256L << 20;
+    private static final long MEMORY = Run.ROCKSDB_MIB << 20;
     private static final Cache CACHE = new LRUCache(MEMORY);
     private static final WriteBufferManager WRITE_BUFFERS = new WriteBufferManager(MEMORY / 2, CACHE);
 

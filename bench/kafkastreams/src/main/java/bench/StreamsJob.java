@@ -3,26 +3,21 @@ package bench;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.io.IOException;
-import java.nio.ByteBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Map;
 import java.util.UUID;
-import org.apache.kafka.common.serialization.ByteArrayDeserializer;
-import org.apache.kafka.common.serialization.ByteArraySerializer;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KafkaStreams;
+import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.StreamsConfig;
-import org.apache.kafka.streams.Topology;
-import org.apache.kafka.streams.processor.api.ContextualProcessor;
-import org.apache.kafka.streams.processor.api.ProcessorContext;
-import org.apache.kafka.streams.processor.api.Record;
-import org.apache.kafka.streams.state.KeyValueStore;
-import org.apache.kafka.streams.state.Stores;
+import org.apache.kafka.streams.kstream.KStream;
+import org.apache.kafka.streams.state.StoreBuilder;
 
-/** Count and sum per key on Kafka Streams. Keys stay bytes, as the job never looks inside them. */
+/** Runs one of the jobs on Kafka Streams. The DSL only wires its processors together. */
 public final class StreamsJob {
-    private static final String STORE = "totals";
+    static boolean inMemory;
+    private static boolean caching;
 
     public static void main(String[] args) throws IOException {
         Map<String, String> settings = Run.clientSettings();
@@ -41,29 +36,29 @@ public final class StreamsJob {
         settings.put("enable.transactional.statestores", "false");
         settings.put("consumer.max.poll.records", "1000");
         settings.put("buffered.records.per.partition", "20000");
+        settings.put("default.key.serde", Serdes.ByteArraySerde.class.getName());
+        settings.put("default.value.serde", Serdes.ByteArraySerde.class.getName());
         settings.put("rocksdb.config.setter", RocksSettings.class.getName());
         Run.override(settings);
+        inMemory = "memory".equals(settings.remove("store"));
+        caching = !settings.get("statestore.cache.max.bytes").equals("0");
 
-        // The cache holds back only writes to the store and its changelog: the processor still
-        // forwards one output for each input.
-        var store = Stores.keyValueStoreBuilder(
-                Stores.persistentKeyValueStore(STORE), Serdes.ByteArray(), Serdes.ByteArray());
-        if (!settings.get("statestore.cache.max.bytes").equals("0")) {
-            store.withCachingEnabled();
-        }
-        Topology topology = new Topology()
-                .addSource("input", new ByteArrayDeserializer(), new ByteArrayDeserializer(), Run.INPUT)
-                .addProcessor("total", Total::new, "input")
-                .addStateStore(store, "total")
-                .addSink("output", Run.OUTPUT, new ByteArraySerializer(), new ByteArraySerializer(), "total");
+        StreamsBuilder builder = new StreamsBuilder();
+        KStream<byte[], byte[]> input = builder.stream(Run.INPUT);
+        (Run.IS_NEXMARK ? Queries.build(builder, input) : OrderJobs.build(builder, input)).to(Run.OUTPUT);
 
         keepProcessId();
-        KafkaStreams streams = new KafkaStreams(topology, new StreamsConfig(settings));
+        KafkaStreams streams = new KafkaStreams(builder.build(), new StreamsConfig(settings));
         Runtime.getRuntime().addShutdownHook(new Thread(streams::close));
         streams.start();
         if (!Run.STANDBYS.equals("0")) {
-            StandbyMetric.serve(streams, STORE);
+            StandbyMetric.serve(streams, OrderJobs.STORE);
         }
+    }
+
+    /** The cache holds back only writes to a store and its changelog, and none of a processor's outputs. */
+    static StoreBuilder<?> cached(StoreBuilder<?> store) {
+        return caching ? store.withCachingEnabled() : store;
     }
 
     /**
@@ -74,33 +69,5 @@ public final class StreamsJob {
         Path folder = Files.createDirectories(Path.of(Run.STATE_DIR, Run.APP_ID));
         UUID id = UUID.nameUUIDFromBytes(Run.INSTANCE_ID.getBytes(UTF_8));
         Files.writeString(folder.resolve("kafka-streams-process-metadata"), "{\"processId\":\"" + id + "\"}");
-    }
-
-    /** Keeps a key's count and sum as two big-endian longs, and then its last note, if any. */
-    private static final class Total extends ContextualProcessor<byte[], byte[], byte[], byte[]> {
-        private final Json json = new Json();
-        private KeyValueStore<byte[], byte[]> store;
-
-        @Override
-        public void init(ProcessorContext<byte[], byte[]> context) {
-            super.init(context);
-            store = context.getStateStore(STORE);
-        }
-
-        @Override
-        public void process(Record<byte[], byte[]> record) {
-            json.read(record.value());
-            long count = 1;
-            long sum = json.n;
-            byte[] stored = store.get(record.key());
-            if (stored != null) {
-                ByteBuffer totals = ByteBuffer.wrap(stored);
-                count += totals.getLong();
-                sum += totals.getLong();
-            }
-            ByteBuffer updated = ByteBuffer.allocate(16 + json.note.length);
-            store.put(record.key(), updated.putLong(count).putLong(sum).put(json.note).array());
-            context().forward(record.withValue(json.write(json.id, count, sum)));
-        }
     }
 }
