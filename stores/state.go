@@ -24,6 +24,8 @@ type state struct {
 	changed  []uint32 // the entries written in the open epoch
 	whole    bool     // the backend has no entry that the table lacks
 	union    [][]byte
+	// compactAt is the number of entries at which to look for those that have gone.
+	compactAt int
 
 	// These are for queries. sealed is changed as it was for the last epoch.
 	sealed               []uint32
@@ -46,6 +48,8 @@ type index interface {
 	size() int
 	// shrink evicts entries until the state takes about limit bytes.
 	shrink(limit int)
+	// move follows a compaction, and returns what that took beyond the entries, in entries.
+	move(moves []uint32) (cost int)
 }
 
 // An entry's value, in the cache, the backend and the changelog alike, is a

@@ -79,6 +79,7 @@ func (s *Store) Limit(state, maxEntry int) { s.states[state].maxEntry = maxEntry
 func (s *Store) Prefetch(keys [][]byte, limit int) error {
 	s.batch, s.inBatch = keys, -1
 	for _, st := range s.states {
+		st.compact()
 		wanted := st.index == nil && st.lookups >= len(keys)/4
 		st.lookups, st.guesses = 0, st.guesses[:0]
 		if !wanted {
@@ -245,6 +246,7 @@ func (s *Store) Shrink(limit int) {
 	}
 	for _, st := range s.states {
 		share := int(float64(limit) * float64(st.size()) / float64(size))
+		st.compactAt, st.sealed = 0, st.sealed[:0]
 		if st.guesses = nil; st.index != nil {
 			st.index.shrink(share)
 		} else {

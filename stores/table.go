@@ -9,7 +9,7 @@ import (
 
 // A table is a hash table of byte strings that holds almost no pointers, so
 // that a cache of millions of keys costs the garbage collector nothing. Entries
-// are never removed one by one: shrink builds a new table.
+// are never removed one by one: shrink and keep build a new table.
 type table struct {
 	slots   []slot // open addressing, at most half full
 	entries []entry
@@ -119,17 +119,20 @@ func (t *table) locate(key []byte) (index uint32, added bool) {
 func (t *table) grow() {
 	old := t.slots
 	t.slots = make([]slot, max(16, 2*len(old)))
-	mask := uint32(len(t.slots) - 1)
 	for _, s := range old {
-		if s.entry == 0 {
-			continue
+		if s.entry != 0 {
+			t.insert(s)
 		}
-		i := s.hash & mask
-		for t.slots[i].entry != 0 {
-			i = (i + 1) & mask
-		}
-		t.slots[i] = s
 	}
+}
+
+func (t *table) insert(s slot) {
+	mask := uint32(len(t.slots) - 1)
+	i := s.hash & mask
+	for t.slots[i].entry != 0 {
+		i = (i + 1) & mask
+	}
+	t.slots[i] = s
 }
 
 // set copies value into e. An empty value means none.
