@@ -29,8 +29,13 @@ type command struct {
 type commandFunc func(ctx context.Context, call *invocation) error
 
 var commands = []command{
+	checkCommand,
 	rescaleCommand,
+	resetCommand,
 	seekCommand,
+	stateDumpCommand,
+	stateImportCommand,
+	stateVerifyCommand,
 }
 
 // A usageError is a mistake on the command line.

@@ -55,6 +55,22 @@ const maxBatchBytes = 80 << 20
 
 // newLayout checks the job's own topics, and creates and checks the internal ones.
 func newLayout(ctx context.Context, cl *kgo.Client, c *Config, groups []*topology.Group) (*layout, error) {
+	l, specs, err := surveyLayout(ctx, cl, c, groups)
+	if err == nil {
+		err = l.ensure(ctx, cl, cmp.Or(c.ReplicationFactor, -1), specs)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(l.problems()...); err != nil {
+		return nil, err
+	}
+	return l, l.follow(ctx, cl)
+}
+
+// surveyLayout checks the job's own topics, and returns the internal ones that it needs. It
+// changes nothing.
+func surveyLayout(ctx context.Context, cl *kgo.Client, c *Config, groups []*topology.Group) (*layout, []topicSpec, error) {
 	l := &layout{topics: map[string]cluster.Topic{}, settings: map[string]cluster.Settings{}, groups: map[string]*groupLayout{}}
 	roles := map[string]string{}
 	var rekeys []string
@@ -78,31 +94,31 @@ func newLayout(ctx context.Context, cl *kgo.Client, c *Config, groups []*topolog
 	l.inputs = slices.Compact(slices.Sorted(slices.Values(l.inputs)))
 	missing, err := l.describe(ctx, cl, slices.Sorted(maps.Keys(roles)))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if len(missing) > 0 {
 		for i, name := range missing {
 			missing[i] = fmt.Sprintf("the %s topic %q does not exist", roles[name], name)
 		}
-		return nil, fmt.Errorf("%s: create what is missing, or correct the job", strings.Join(missing, ", and "))
+		return nil, nil, fmt.Errorf("%s: create what is missing, or correct the job", strings.Join(missing, ", and "))
 	}
 
 	if _, err := l.describeOnce(ctx, cl, rekeys); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	specs, err := l.internalTopics(c)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, spec := range specs {
 		if role, taken := roles[spec.name]; taken {
-			return nil, fmt.Errorf("topic %q is internal to this application, and cannot also be its %s", spec.name, role)
+			return nil, nil, fmt.Errorf("topic %q is internal to this application, and cannot also be its %s", spec.name, role)
+		}
+		if err := topology.CheckTopicName(spec.name); err != nil {
+			return nil, nil, fmt.Errorf("%w; shorten WEIR_APP_ID", err)
 		}
 	}
-	if err := l.ensure(ctx, cl, cmp.Or(c.ReplicationFactor, -1), specs); err != nil {
-		return nil, err
-	}
-	return l, l.check(ctx, cl)
+	return l, specs, nil
 }
 
 // describe adds the named topics to the layout, and returns those that do not
@@ -135,6 +151,9 @@ func (l *layout) describeOnce(ctx context.Context, cl *kgo.Client, names []strin
 	maps.Copy(l.settings, settings)
 	return nil, err
 }
+
+// exists reports whether a topic has been described. All have, except in a survey.
+func (l *layout) exists(name string) bool { return l.topics[name].Partitions() > 0 }
 
 func batchBytes(s cluster.Settings) int {
 	return int(min(s.Limit("max.message.bytes"), s.Limit("segment.bytes"), maxBatchBytes))
@@ -182,4 +201,12 @@ func (l *layout) verify(ctx context.Context, cl *kgo.Client) error {
 		}
 	}
 	return nil
+}
+
+// describeExisting is describeOnce that has the settings of those that exist, even if others do not.
+func (l *layout) describeExisting(ctx context.Context, cl *kgo.Client, names []string) (missing []string, err error) {
+	if missing, err = l.describeOnce(ctx, cl, names); len(missing) > 0 {
+		_, err = l.describeOnce(ctx, cl, slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(missing, name) }))
+	}
+	return missing, err
 }

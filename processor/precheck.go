@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -33,17 +34,62 @@ func (s *service) checkJob(ctx context.Context, l *layout) error {
 			return fmt.Errorf("source %q: %w", g.Name(), err)
 		}
 	}
+	if err := cmp.Or(s.checkLostSources(ctx, l)...); err != nil {
+		return err
+	}
+	return s.removeCopiesFromBeforeReset(ctx, l)
+}
 
-	// No task opens for a source that the job has lost, but the group's offsets name it.
-	offsets, _ := kadm.NewClient(s.admin).FetchOffsets(ctx, s.AppID) // a new application has no group
-	for source, partitions := range offsets {
-		if l.groups[source] == nil && strings.HasPrefix(partitions[0].Metadata, offsetMarkPrefix) {
-			if err := s.checkLostSource(ctx, l, source); err != nil {
-				return err
+// removeCopiesFromBeforeReset goes by the position topics that the state folder was last used
+// with. If the group's offsets still name one that has gone, that was an accident, and the copies
+// are left for a restore to stop at.
+func (s *service) removeCopiesFromBeforeReset(ctx context.Context, l *layout) error {
+	ids := map[string]string{}
+	for _, g := range l.all {
+		id, was := l.topics[g.positionTopic()].ID.String(), s.dir.identity.Positions[g.Name()]
+		if ids[g.Name()] = id; was == "" || was == id {
+			continue
+		}
+		offsets, err := cluster.GroupOffsets(ctx, s.admin, s.AppID)
+		if err != nil {
+			return err
+		}
+		if marks(offsets, g.Name(), was) {
+			ids[g.Name()] = was
+			continue
+		}
+		for _, r := range s.replicas.all() {
+			if r.id.Source == g.Name() {
+				s.Logger.Info("removing a copy from before the application was reset", "task", r.String())
+				if err := r.remove(); err != nil {
+					return err
+				}
 			}
 		}
 	}
-	return nil
+	return s.dir.notePositions(ids)
+}
+
+// marks reports whether any of the group's offsets in a topic was committed with a position. If id
+// is given, that must have been in the position topic with that ID.
+func marks(offsets kadm.OffsetResponses, topic, id string) bool {
+	for _, at := range offsets[topic] {
+		if strings.HasPrefix(at.Metadata, offsetMarkPrefix+id) {
+			return true
+		}
+	}
+	return false
+}
+
+// checkLostSources goes by the group's offsets, since no task opens for a source that the job has lost.
+func (s *service) checkLostSources(ctx context.Context, l *layout) (problems []error) {
+	offsets, _ := kadm.NewClient(s.admin).FetchOffsets(ctx, s.AppID) // a new application has no group
+	for _, source := range slices.Sorted(maps.Keys(offsets)) {
+		if l.groups[source] == nil && marks(offsets, source, "") {
+			problems = append(problems, s.checkLostSource(ctx, l, source))
+		}
+	}
+	return problems
 }
 
 // checkLostSource fails for a state of source that has not been dropped. With no

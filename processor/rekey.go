@@ -172,5 +172,8 @@ func splitJob(ctx context.Context, cl *kgo.Client, app string, job *topology.Top
 	if unfinished {
 		return nil, errors.New("a rescale has begun and not finished: let it finish, or run the command rescale again")
 	}
+	if err := checkFinished(ctx, cl, app); err != nil {
+		return nil, err
+	}
 	return job.Groups(app, rescaled...)
 }

@@ -94,6 +94,9 @@ func (r *rescale) run(ctx context.Context, call *invocation) (err error) {
 		return err
 	}
 	defer r.close()
+	if err := checkFinished(ctx, r.client, r.AppID); err != nil {
+		return err
+	}
 	var shown []rescalePlan
 	for {
 		plans, err := r.plans(ctx)
@@ -213,17 +216,10 @@ func (r *rescale) note(ctx context.Context, records []*kgo.Record, offsets offse
 
 // end lets the service start again.
 func (r *rescale) end(ctx context.Context) error {
-	for tries := 0; r.yes; tries++ {
-		topics, err := cluster.Describe(ctx, r.client, planTopic(r.AppID))
-		if len(topics) == 0 {
-			return err
-		}
-		if _, err := r.admin.DeleteTopic(ctx, planTopic(r.AppID)); err != nil && tries == 8 {
-			return fmt.Errorf("deleting topic %q, which is all that is left to do: %w", planTopic(r.AppID), cluster.NeedsACL(err, "Delete", planTopic(r.AppID)))
-		}
-		cluster.Sleep(ctx, backoff(tries))
+	if !r.yes {
+		return nil
 	}
-	return nil
+	return r.delete(ctx, planTopic(r.AppID))
 }
 
 func (r *rescale) show(plans []rescalePlan) error {

@@ -51,8 +51,12 @@ func (r *rescale) takeOver(ctx context.Context, g *topology.Group, partition int
 			continue
 		}
 		bounds, err := r.bounds(ctx, topic)
+		if err != nil {
+			return position, err
+		}
+		offsets, err := cluster.StableOffsets(ctx, r.client, r.AppID, partition, topic)
 		if err == nil {
-			err = resumeSource(ctx, r.client, r.AppID, g, i, topic, partition, bounds[partition], position.Sources[name])
+			err = resumeSource(r.AppID, g, i, topic, partition, bounds[partition], offsets, position.Sources[name])
 		}
 		if err != nil {
 			return position, err

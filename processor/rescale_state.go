@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -13,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weir/weir/changelog"
-	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/task"
 	"github.com/weir/weir/stores"
 )
@@ -38,25 +36,6 @@ func (b *batch) take() []*kgo.Record {
 	records := b.records
 	*b = batch{}
 	return records
-}
-
-// changelogOf returns a state's changelog and the bounds of one task's part, having checked
-// that it is whole. They are empty for a state that is new to the task.
-func (r *rescale) changelogOf(ctx context.Context, name string, partition int32, state *task.StatePosition) (topic cluster.Topic, _ cluster.Bounds, err error) {
-	if state.TopicID == "" {
-		return topic, cluster.Bounds{}, nil
-	}
-	if topic, err = r.describe(ctx, changelog.StateTopic(r.AppID, name)); err != nil {
-		return topic, cluster.Bounds{}, err
-	}
-	bounds, err := r.bounds(ctx, topic)
-	if err != nil {
-		return topic, cluster.Bounds{}, err
-	}
-	if topic.ID.String() != state.TopicID || bounds[partition].End < state.End || bounds[partition].Start > 0 && state.Floor == 0 {
-		return topic, cluster.Bounds{}, fmt.Errorf("the changelog %q was deleted or truncated, so state %q is lost", topic.Name, name)
-	}
-	return topic, bounds[partition], nil
 }
 
 func (r *rescale) home(key []byte) int32 {
@@ -124,9 +103,17 @@ func (r *rescale) copyState(ctx context.Context) error {
 // copyTask copies what one old task has of one state. It goes by what is live, not by the
 // log's records: the history of a key that left in an earlier rescale ends in a delete.
 func (r *rescale) copyTask(ctx context.Context, backend stores.Backend, d stores.Declaration, partition int32, state *task.StatePosition, dealt map[string]uint64) error {
+	live := newSorter(r.Config, backend)
 	topic, bounds, err := r.changelogOf(ctx, d.Name, partition, state)
 	if err == nil {
-		err = r.load(ctx, backend, topic, partition, bounds)
+		err = r.read(ctx, topic, partition, bounds, func(records []*kgo.Record, _ int64) error {
+			for _, record := range records {
+				if err := live.put(d.Name, record.Key, record.Value); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
 	}
 	if err != nil {
 		return err
@@ -138,8 +125,8 @@ func (r *rescale) copyTask(ctx context.Context, backend stores.Backend, d stores
 			failure = r.note(ctx, b.take(), nil)
 		}
 	}
-	err = backend.Scan([]byte{0}, []byte{1}, func(key, value []byte) bool {
-		switch key = key[1:]; {
+	err = live.each(d.Name, func(key, value []byte) error {
+		switch {
 		case stores.WrittenAt(value) < state.Floor:
 		case d.Kind == stores.KindBroadcast:
 			for to := partition + r.plan.From; to < r.plan.To; to += r.plan.From {
@@ -155,33 +142,12 @@ func (r *rescale) copyTask(ctx context.Context, backend stores.Backend, d stores
 			r.plan.OtherHash = r.plan.OtherHash || !placed(record, int(r.plan.From))
 			write(r.home(record.Key), key, value)
 		}
-		return failure == nil
+		return failure
 	})
-	if err := errors.Join(err, failure); err != nil {
+	if err != nil {
 		return err
 	}
 	return r.note(ctx, b.take(), nil)
-}
-
-// load replays a changelog into a backend, with a zero byte before each key.
-func (r *rescale) load(ctx context.Context, backend stores.Backend, topic cluster.Topic, partition int32, bounds cluster.Bounds) error {
-	changes, size := map[string][]byte{}, 0
-	return r.read(ctx, topic, partition, bounds, func(records []*kgo.Record, next int64) error {
-		for _, record := range records {
-			changes["\x00"+string(record.Key)], size = record.Value, size+recordBytes+len(record.Key)+len(record.Value)
-		}
-		if len(changes) == 0 || size < newBudget(r.Config).cache && next < bounds.End {
-			return nil
-		}
-		defer func() { changes, size = map[string][]byte{}, 0 }()
-		return backend.Write(func(yield func(key, value []byte) bool) {
-			for _, key := range slices.Sorted(maps.Keys(changes)) {
-				if !yield([]byte(key), changes[key]) {
-					return
-				}
-			}
-		})
-	})
 }
 
 func (r *rescale) clean(ctx context.Context) error {

@@ -76,6 +76,8 @@ func (r *restore) attempt(ctx context.Context) error {
 		return err
 	}
 	for i, d := range group.States {
+		// The last position knew nothing of its own epoch's records. A dump goes by the next one.
+		r.position.States[d.Name].End = r.mark.Logs[group.logs[i]].Offset
 		if d.Kind == stores.KindUnionList {
 			if err := r.readUnion(ctx, i); err != nil {
 				return err

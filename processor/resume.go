@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/task"
@@ -18,24 +16,32 @@ import (
 // resumeSources decides where each source is read from.
 func (r *restore) resumeSources(ctx context.Context) error {
 	for i, name := range r.group.Sources {
-		topic, at := r.layout.topics[name], r.position.Sources[name]
-		had := at.Partitions
-		if err := resumeSource(ctx, r.service.admin, r.service.AppID, r.group.Group, i, topic, r.id.Partition, r.bounds.of[r.own(name)], at); err != nil {
-			return err
+		topic := r.layout.topics[name]
+		offsets, err := cluster.StableOffsets(ctx, r.service.admin, r.service.AppID, r.id.Partition, topic)
+		if err == nil {
+			err = resumeTaskSource(r.service.AppID, r.group.Group, i, topic, r.id.Partition, r.bounds.of[r.own(name)], offsets, &r.position)
 		}
-		if had != 0 && had != topic.Partitions() && len(r.position.States) > 0 {
-			return partitionsChanged(name, topic.Partitions(), had, "the task")
+		if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// resumeSource checks a task's position in one of its sources, or else fills it in.
-func resumeSource(ctx context.Context, cl *kgo.Client, app string, g *topology.Group, source int, topic cluster.Topic, partition int32, bounds cluster.Bounds, at *task.SourcePosition) error {
-	offsets, err := cluster.StableOffsets(ctx, cl, app, partition, topic)
-	if err != nil {
-		return err
+// resumeTaskSource is resumeSource for a task that is to keep its keys.
+func resumeTaskSource(app string, g *topology.Group, source int, topic cluster.Topic, partition int32, bounds cluster.Bounds, offsets map[string]cluster.GroupOffset, p *task.Position) error {
+	at := p.Sources[topic.Name]
+	had := at.Partitions
+	err := resumeSource(app, g, source, topic, partition, bounds, offsets, at)
+	if err == nil && had != 0 && had != topic.Partitions() && len(p.States) > 0 {
+		return partitionsChanged(topic.Name, topic.Partitions(), had, "the task")
 	}
+	return err
+}
+
+// resumeSource checks a task's position in one of its sources against the group's offsets, or else
+// fills it in.
+func resumeSource(app string, g *topology.Group, source int, topic cluster.Topic, partition int32, bounds cluster.Bounds, offsets map[string]cluster.GroupOffset, at *task.SourcePosition) error {
 	group, inGroup := offsets[topic.Name]
 	recorded, internal := at.TopicID != "", g.Inputs[source].Feeder != nil
 	switch {
@@ -71,18 +77,27 @@ func resumeSource(ctx context.Context, cl *kgo.Client, app string, g *topology.G
 func (r *restore) resumeBroadcasts() error {
 	for i, b := range r.group.Broadcasts {
 		topic, at := r.layout.topics[b.Topic], r.position.States[b.State].Broadcast
-		if at.TopicID != "" && at.TopicID != topic.ID.String() {
-			return fmt.Errorf("the broadcast topic %q was deleted and created again, so state %q no longer follows it: rename the state, and add the old name to WEIR_DROP_STATES", b.Topic, b.State)
+		if err := resumeBroadcast(b, topic, r.bounds.of, at); err != nil {
+			return err
 		}
-		at.TopicID = topic.ID.String()
 		for _, p := range topic.All() {
-			if int(p.Number) == len(at.Offsets) {
-				at.Offsets = append(at.Offsets, r.bounds.of[p].Start)
-			}
-			if err := checkOffset(p, at.Offsets[p.Number], r.bounds.of[p]); err != nil {
-				return fmt.Errorf("%w: rename state %q, and add the old name to WEIR_DROP_STATES", err, b.State)
-			}
 			r.feeds = append(r.feeds, &feed{broadcast: i, reader: r.reader(p), partition: p, next: at.Offsets[p.Number], catchUp: r.bounds.of[p].End})
+		}
+	}
+	return nil
+}
+
+func resumeBroadcast(b topology.Broadcast, topic cluster.Topic, bounds map[cluster.Partition]cluster.Bounds, at *task.BroadcastPosition) error {
+	if at.TopicID != "" && at.TopicID != topic.ID.String() {
+		return fmt.Errorf("the broadcast topic %q was deleted and created again, so state %q no longer follows it: rename the state, and add the old name to WEIR_DROP_STATES", b.Topic, b.State)
+	}
+	at.TopicID = topic.ID.String()
+	for _, p := range topic.All() {
+		if int(p.Number) == len(at.Offsets) {
+			at.Offsets = append(at.Offsets, bounds[p].Start)
+		}
+		if err := checkOffset(p, at.Offsets[p.Number], bounds[p]); err != nil {
+			return fmt.Errorf("%w: rename state %q, and add the old name to WEIR_DROP_STATES", err, b.State)
 		}
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -27,6 +28,7 @@ import (
 type stateDir struct {
 	path     string
 	lock     *flock.Flock
+	identity identity
 	instance string
 }
 
@@ -36,6 +38,8 @@ type identity struct {
 	Version  int    `json:"version"`
 	App      string `json:"app"`
 	Instance string `json:"instance"`
+	// Positions has the ID of the position topic that each source's copies belong to.
+	Positions map[string]string `json:"positions,omitempty"`
 }
 
 func openStateDir(c *Config) (_ *stateDir, err error) {
@@ -53,25 +57,48 @@ func openStateDir(c *Config) (_ *stateDir, err error) {
 		return nil, cmp.Or(err, errors.New("another process is using this folder: give each instance its own"))
 	}
 
-	file := filepath.Join(d.path, "weir.json")
-	var id identity
-	data, err := os.ReadFile(file)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		id = identity{identityVersion, c.AppID, strings.ToLower(rand.Text()[:16])}
-		data, _ = json.Marshal(id) // strings and integers always encode
-		if err := renameio.WriteFile(file, append(data, '\n'), 0o600, renameio.WithTempDir(d.path)); err != nil {
+	if d.identity, err = readIdentity(c); err != nil {
+		return nil, err
+	}
+	if d.identity.Instance == "" {
+		d.identity = identity{Version: identityVersion, App: c.AppID, Instance: strings.ToLower(rand.Text()[:16])}
+		if err := d.writeIdentity(); err != nil {
 			return nil, err
 		}
-	case err != nil:
-		return nil, err
-	case json.Unmarshal(data, &id) != nil || id.Version != identityVersion || !validID.MatchString(id.Instance):
-		return nil, fmt.Errorf("weir.json is damaged or not in format version %d: empty the folder, and the state will be restored from Kafka", identityVersion)
-	case id.App != c.AppID:
-		return nil, fmt.Errorf("the folder belongs to application %q, not %q: use another folder", id.App, c.AppID)
 	}
-	d.instance = cmp.Or(c.InstanceID, id.Instance)
+	d.instance = cmp.Or(c.InstanceID, d.identity.Instance)
 	return d, os.RemoveAll(d.temporary())
+}
+
+// readIdentity returns that of the state folder, which is zero if it has none.
+func readIdentity(c *Config) (id identity, err error) {
+	data, err := os.ReadFile(filepath.Join(c.StateDir, "weir.json"))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return id, nil
+	case err != nil:
+	case json.Unmarshal(data, &id) != nil || id.Version != identityVersion || !validID.MatchString(id.Instance):
+		err = fmt.Errorf("weir.json is damaged or not in format version %d: empty the folder, and the state will be restored from Kafka", identityVersion)
+	case id.App != c.AppID:
+		err = fmt.Errorf("the folder belongs to application %q, not %q: use another folder", id.App, c.AppID)
+	}
+	return id, err
+}
+
+func (d *stateDir) writeIdentity() error {
+	data, _ := json.Marshal(d.identity) // strings and integers always encode
+	return renameio.WriteFile(filepath.Join(d.path, "weir.json"), append(data, '\n'), 0o600, renameio.WithTempDir(d.path))
+}
+
+// notePositions keeps what it knows of other sources, which a later job may read again.
+func (d *stateDir) notePositions(ids map[string]string) error {
+	all := map[string]string{}
+	maps.Copy(all, d.identity.Positions)
+	if maps.Copy(all, ids); maps.Equal(all, d.identity.Positions) {
+		return nil
+	}
+	d.identity.Positions = all
+	return d.writeIdentity()
 }
 
 func (d *stateDir) close() { _ = d.lock.Close() } // the lock ends with the process anyway

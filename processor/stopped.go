@@ -1,7 +1,6 @@
 package processor
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -9,12 +8,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/internal/cluster"
 )
 
@@ -24,9 +21,7 @@ import (
 // works only while the group is empty, keeps instances out until the command has left,
 // and fences the command's commits as it does theirs.
 type stoppedApp struct {
-	*invocation
-	client  *kgo.Client
-	admin   *kadm.Client
+	*application
 	session *kgo.GroupTransactSession // nil unless the command is to change anything
 }
 
@@ -38,26 +33,31 @@ type exclusiveBalancer struct {
 func (b exclusiveBalancer) ProtocolName() string { return b.protocol }
 
 func openStopped(ctx context.Context, call *invocation) (*stoppedApp, error) {
-	c := call.Config
-	groups, err := call.job.Groups(c.AppID)
+	groups, err := call.job.Groups(call.AppID)
 	if err != nil {
 		return nil, err
 	}
-	a := &stoppedApp{invocation: call}
-	if a.client, err = kgo.NewClient(clientOptions(c)...); err != nil {
-		return nil, fmt.Errorf("WEIR_BROKERS: %w", err)
+	a, err := connectStopped(ctx, call)
+	if err != nil || !call.yes {
+		return a, err
 	}
-	a.admin = kadm.NewClient(a.client)
-	described, err := within(ctx, func(ctx context.Context) (kadm.DescribedGroups, error) { return a.admin.DescribeGroups(ctx, c.AppID) })
-	if err == nil && len(described[c.AppID].Members) > 0 {
-		err = a.live()
-	}
-	if err == nil && call.yes {
-		err = a.lock(ctx, inputsOf(groups...)[0])
-	}
-	if err != nil {
+	if err := a.lock(ctx, inputsOf(groups...)[0]); err != nil {
 		a.close()
 		return nil, err
+	}
+	return a, nil
+}
+
+// connectStopped is openStopped without the lock.
+func connectStopped(ctx context.Context, call *invocation) (*stoppedApp, error) {
+	app, err := connect(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	a := &stoppedApp{application: app}
+	if a.running {
+		a.close()
+		return nil, a.live()
 	}
 	return a, nil
 }
@@ -100,31 +100,30 @@ func (a *stoppedApp) lock(ctx context.Context, topic string) (err error) {
 	return err
 }
 
-// batchBytes is called when a topic is first written to.
-func (a *stoppedApp) batchBytes(topic string) int32 {
-	settings, _ := within(context.Background(), func(ctx context.Context) (map[string]cluster.Settings, error) {
-		return cluster.ReadSettings(ctx, a.client, topic)
-	})
-	if settings == nil {
-		return 1 << 20
+func (a *stoppedApp) unlock() {
+	if a.session != nil {
+		a.session.Close()
+		a.session = nil
 	}
-	return int32(batchBytes(settings[topic]))
 }
 
 func (a *stoppedApp) close() {
-	if a.session != nil {
-		a.session.Close()
-	}
+	a.unlock()
 	a.client.Close()
 }
 
-// describe fails unless the topic exists.
-func (a *stoppedApp) describe(ctx context.Context, name string) (cluster.Topic, error) {
-	topics, err := cluster.Describe(ctx, a.client, name)
-	if _, exists := topics[name]; err == nil && !exists {
-		err = fmt.Errorf("topic %q does not exist", name)
+// delete deletes a topic, if it exists, and waits until it has gone.
+func (a *stoppedApp) delete(ctx context.Context, name string) error {
+	for tries := 0; ; tries++ {
+		topics, err := cluster.Describe(ctx, a.client, name)
+		if len(topics) == 0 {
+			return err
+		}
+		if _, err := a.admin.DeleteTopic(ctx, name); err != nil && tries >= 8 {
+			return fmt.Errorf("deleting topic %q: %w", name, cluster.NeedsACL(err, "Delete", name))
+		}
+		cluster.Sleep(ctx, backoff(tries))
 	}
-	return topics[name], err
 }
 
 // provide creates a topic, or grows it, and waits until it has the partitions.
@@ -148,48 +147,6 @@ func (a *stoppedApp) provide(ctx context.Context, spec topicSpec) error {
 		if err != nil && !cluster.IsTransient(err) || !cluster.Sleep(ctx, backoff(tries)) {
 			return cmp.Or(err, ctx.Err())
 		}
-	}
-}
-
-// read passes the committed records of a partition to visit, a page at a time.
-func (a *stoppedApp) read(ctx context.Context, topic cluster.Topic, partition int32, within cluster.Bounds, visit func(records []*kgo.Record, next int64) error) error {
-	reader := changelog.Reader{Client: a.client, Topic: topic, Partition: partition, MaxBytes: 1 << 20}
-	return reader.Replay(ctx, within.Start, within.End, visit)
-}
-
-// lastValues returns a topic, and the last value in each of its partitions or else nil.
-// One that does not exist has no partitions.
-func (a *stoppedApp) lastValues(ctx context.Context, name string) (cluster.Topic, [][]byte, error) {
-	topics, err := cluster.Describe(ctx, a.client, name)
-	if err != nil {
-		return cluster.Topic{}, nil, err
-	}
-	topic := topics[name]
-	bounds, err := a.bounds(ctx, topic)
-	values := make([][]byte, topic.Partitions())
-	for p, b := range bounds {
-		err = cmp.Or(err, a.read(ctx, topic, int32(p), b, func(records []*kgo.Record, _ int64) error {
-			if len(records) > 0 {
-				values[p] = bytes.Clone(records[len(records)-1].Value)
-			}
-			return nil
-		}))
-	}
-	return topic, values, err
-}
-
-// bounds returns those of each partition. It waits for any that has just been made.
-func (a *stoppedApp) bounds(ctx context.Context, topic cluster.Topic) ([]cluster.Bounds, error) {
-	for tries := 0; ; tries++ {
-		found, err := cluster.ReadBounds(ctx, a.client, topic.All())
-		if err != nil && tries < 12 && cluster.Sleep(ctx, backoff(tries)) {
-			continue
-		}
-		bounds := make([]cluster.Bounds, len(found))
-		for p, b := range found {
-			bounds[p.Number] = b
-		}
-		return bounds, err
 	}
 }
 

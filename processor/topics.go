@@ -3,6 +3,7 @@ package processor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -59,10 +60,9 @@ func (l *layout) largestInput() int {
 
 func (l *layout) internalTopics(c *Config) ([]topicSpec, error) {
 	var specs []topicSpec
+	var mismatches []error
 	for _, g := range l.all {
-		if err := l.countTasks(g); err != nil {
-			return nil, err
-		}
+		mismatches = append(mismatches, l.countTasks(g))
 		for i, name := range g.Sources {
 			if g.Inputs[i].Feeder != nil {
 				specs = append(specs, topicSpec{name, g.tasks, rekeySettings(l.largestInput())})
@@ -80,17 +80,18 @@ func (l *layout) internalTopics(c *Config) ([]topicSpec, error) {
 			"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1", "max.message.bytes": strconv.Itoa(max(8<<20, l.largestInput()+task.MaxDeadLetterHeaders)),
 		}})
 	}
-	return specs, nil
+	return specs, errors.Join(mismatches...)
+}
+
+func namesOf(specs []topicSpec) (names []string) {
+	for _, spec := range specs {
+		names = append(names, spec.name)
+	}
+	return names
 }
 
 func (l *layout) ensure(ctx context.Context, cl *kgo.Client, replicas int16, specs []topicSpec) error {
-	var names []string
-	for _, spec := range specs {
-		if err := topology.CheckTopicName(spec.name); err != nil {
-			return fmt.Errorf("%w; shorten WEIR_APP_ID", err)
-		}
-		names = append(names, spec.name)
-	}
+	names := namesOf(specs)
 	missing, err := l.describeOnce(ctx, cl, names)
 	if err != nil || len(missing) == 0 {
 		return err
@@ -113,42 +114,58 @@ func followsItsInput(g *topology.Group) bool {
 	return len(g.States) == 0 && !g.Forwards && len(inputsOf(g)) == len(g.Sources)
 }
 
-func (l *layout) checkGroup(ctx context.Context, cl *kgo.Client, g *groupLayout) error {
-	if name := g.positionTopic(); changelog.Kept(l.settings[name]) != changelog.Forever {
-		return retentionTooShort(name, l.settings[name])
-	}
-	for _, name := range slices.Concat(g.logs, g.Sources) {
-		var err error
-		if i := slices.Index(g.Sources, name); i < 0 {
-			err = changelog.Check(name, l.settings[name])
-		} else if g.Inputs[i].Feeder != nil {
-			err = checkRekeyTopic(name, l.settings[name])
-		}
-		switch n := l.topics[name].Partitions(); {
-		case err != nil:
-			return err
-		case n < g.tasks && followsItsInput(g.Group):
+// follow gives the logs of a group that follows its input as many partitions as that has.
+func (l *layout) follow(ctx context.Context, cl *kgo.Client) error {
+	for _, g := range l.all {
+		if name := g.positionTopic(); l.topics[name].Partitions() < g.tasks {
 			return cmp.Or(cluster.Grow(ctx, cl, name, g.tasks), cluster.Errorf("topic %q was given more partitions, to match %q", name, g.Name()))
-		case n != g.tasks:
+		}
+	}
+	return nil
+}
+
+// problems returns all that is wrong with the internal topics that exist.
+func (l *layout) problems() (all []error) {
+	for _, g := range l.all {
+		all = append(append(all, l.settingProblems(g)...), l.checkPartitions(g))
+	}
+	return slices.DeleteFunc(append(all, l.checkDeadLetters()), func(err error) bool { return err == nil })
+}
+
+func (l *layout) settingProblems(g *groupLayout) (all []error) {
+	for _, name := range g.logs {
+		switch {
+		case !l.exists(name):
+		case name == g.positionTopic() && changelog.Kept(l.settings[name]) != changelog.Forever:
+			all = append(all, retentionTooShort(name, l.settings[name]))
+		default:
+			all = append(all, changelog.Check(name, l.settings[name]))
+		}
+	}
+	for i, name := range g.Sources {
+		if g.Inputs[i].Feeder != nil && l.exists(name) {
+			all = append(all, checkRekeyTopic(name, l.settings[name]))
+		}
+	}
+	return all
+}
+
+func (l *layout) checkPartitions(g *groupLayout) error {
+	for _, name := range slices.Concat(g.logs, g.Sources) {
+		if n := l.topics[name].Partitions(); l.exists(name) && (n > g.tasks || n < g.tasks && !followsItsInput(g.Group)) {
 			return partitionsChanged(append(inputsOf(g.Group), g.Name())[0], g.tasks, n, fmt.Sprintf("topic %q", name))
 		}
 	}
 	return nil
 }
 
-func (l *layout) check(ctx context.Context, cl *kgo.Client) error {
-	for _, g := range l.all {
-		if err := l.checkGroup(ctx, cl, g); err != nil {
-			return err
-		}
-	}
-	if s := l.settings[l.deadLetters]; l.deadLetters != "" {
-		if strings.Contains(s.Text("cleanup.policy"), "compact") {
-			return fmt.Errorf("topic %q has cleanup.policy=%s, which would lose dead letters: set it to delete", l.deadLetters, s.Text("cleanup.policy"))
-		}
-		if s.Limit("retention.ms") != math.MaxInt64 && !s.SetOnTopic("retention.ms") {
-			return fmt.Errorf("topic %q has the broker's default retention.ms, which would lose dead letters: set it on the topic, to -1 or to what you can accept", l.deadLetters)
-		}
+func (l *layout) checkDeadLetters() error {
+	switch s := l.settings[l.deadLetters]; {
+	case !l.exists(l.deadLetters):
+	case strings.Contains(s.Text("cleanup.policy"), "compact"):
+		return fmt.Errorf("topic %q has cleanup.policy=%s, which would lose dead letters: set it to delete", l.deadLetters, s.Text("cleanup.policy"))
+	case s.Limit("retention.ms") != math.MaxInt64 && !s.SetOnTopic("retention.ms"):
+		return fmt.Errorf("topic %q has the broker's default retention.ms, which would lose dead letters: set it on the topic, to -1 or to what you can accept", l.deadLetters)
 	}
 	return nil
 }

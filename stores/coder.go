@@ -20,6 +20,7 @@ func newCoder[T any](st *state, c codec.Codec[T]) coder[T] {
 	}
 	st.Fields = codec.FieldsOf(c)
 	st.show = func(data []byte) ([]byte, error) { return codec.Show(c, data) }
+	st.form = FormOf(c)
 	null, _ := c.(codec.NullCodec[T])
 	return coder[T]{state: st, codec: c, null: null}
 }

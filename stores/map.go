@@ -44,7 +44,7 @@ func newMap[K, V any](scope *Scope, name string, kind Kind, keys codec.Codec[K],
 	if c.Fields != nil {
 		c.Format, c.Fields = fmt.Sprint(c.Format, " with keys of ", c.Fields), nil
 	}
-	c.showKey = c.show
+	c.showKey, c.mapKeyForm = c.show, c.form
 	m.values = newCoder(c.state, values)
 	return m
 }

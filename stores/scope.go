@@ -63,10 +63,14 @@ type Declaration struct {
 type Scope struct {
 	store *Store
 	keyed bool
+	keys  Form
 }
 
 // NewScope returns a scope for one operator.
 func (s *Store) NewScope() *Scope { return &Scope{store: s} }
+
+// NewScopeWithKeys is NewScope for an operator whose states are to have a [View].
+func (s *Store) NewScopeWithKeys(keys Form) *Scope { return &Scope{store: s, keys: keys} }
 
 // Keyed reports whether the operator has declared keyed state or timers.
 func (sc *Scope) Keyed() bool { return sc.keyed }
@@ -85,7 +89,7 @@ func (sc *Scope) declare(name string, kind Kind, format string, options []Option
 	}
 	st := &state{
 		Declaration: Declaration{Name: name, Kind: kind, Format: format},
-		store:       s, keyed: kind.Keyed(), prefix: append([]byte(name), 0), maxEntry: math.MaxInt32, whole: s.mark == nil,
+		store:       s, keyed: kind.Keyed(), prefix: append([]byte(name), 0), maxEntry: math.MaxInt32, whole: s.mark == nil, keyForm: sc.keys,
 	}
 	for _, option := range options {
 		option(st)

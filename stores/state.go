@@ -29,6 +29,8 @@ type state struct {
 	sealed               []uint32
 	priors, sealedPriors priors
 	show, showKey        func(data []byte) ([]byte, error)
+	// These are for dumps, which show an accumulator where a query shows its result.
+	keyForm, mapKeyForm, form Form
 
 	record  uint64 // the record for which current was looked up
 	current uint32
@@ -68,7 +70,11 @@ func (st *state) appendHeader(dst []byte) []byte {
 	// A clock that has gone back must not write what has already expired.
 	now := max(st.store.now, st.expiry.Floor)
 	st.expiry.Newest = max(st.expiry.Newest, now)
-	return binary.BigEndian.AppendUint64(dst, entryVersion<<56|uint64(now)<<8)[:len(dst)+entryHeader]
+	return appendHeader(dst, now)
+}
+
+func appendHeader(dst []byte, written int64) []byte {
+	return binary.BigEndian.AppendUint64(dst, entryVersion<<56|uint64(written)<<8)[:len(dst)+entryHeader]
 }
 
 func checkEntry(value []byte) error {

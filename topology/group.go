@@ -22,6 +22,8 @@ type Group struct {
 	// Sinks has all the topics that it writes to, and Outlets those that are internal.
 	Sinks, Outlets []string
 	States         []stores.Declaration
+	// Views has one for each state.
+	Views []stores.View
 	// Ports has the codecs of its topics that are not internal, nor rescaled.
 	Ports []Port
 	// Operators are the names of its process functions, upstream first.
@@ -180,6 +182,7 @@ func (g *Group) describe() error {
 		return nil
 	})
 	g.States, g.Broadcasts, g.Ports, g.keys = store.States(), b.broadcasts, b.ports, b.keys
+	g.Views = store.Views()
 	for _, operator := range b.Operators {
 		g.Operators = append(g.Operators, operator.Name)
 	}

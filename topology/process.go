@@ -33,7 +33,7 @@ type Scope[K, Out any] struct {
 // because a task can be reopened between any two records.
 func Process[K, In, Out any](in *Stream[K, In], name string, setup func(*Scope[K, Out]) Handler[K, In]) *Stream[K, Out] {
 	return attach(in, func(b *binding, next Handler[K, Out]) Handler[K, In] {
-		s := &Scope[K, Out]{State: b.store.NewScope(), binding: b, operator: &Operator{Name: name}, key: in.key, next: next}
+		s := &Scope[K, Out]{State: b.store.NewScopeWithKeys(stores.FormOf(in.key)), binding: b, operator: &Operator{Name: name}, key: in.key, next: next}
 		declared := len(b.store.States())
 		handle := setup(s)
 		if handle == nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -119,6 +120,15 @@ func listOffsets(ctx context.Context, cl *kgo.Client, which int64, stable bool, 
 type GroupOffset struct {
 	Offset   int64
 	Metadata string
+}
+
+// GroupOffsets returns all of a group's offsets, of which one that does not exist has none.
+func GroupOffsets(ctx context.Context, cl *kgo.Client, group string) (kadm.OffsetResponses, error) {
+	offsets, err := kadm.NewClient(cl).FetchOffsets(ctx, group)
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, Errorf("fetching the offsets of group %q: %w", group, err)
+	}
+	return offsets, nil
 }
 
 // StableOffsets returns the group's offsets for one partition number in those

@@ -4,8 +4,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/stores"
 	"github.com/weir/weir/topology"
@@ -221,6 +224,57 @@ func (c *cellCodec) Show(data []byte) ([]byte, error) {
 		names = append(names, f.name)
 	}
 	return appendObject(nil, names, appendResults(nil, c.fields, cells))
+}
+
+// Parse is the way back from Show. Results do not say how many values went into them, so each
+// field is taken to have had as many as a count() has, or else one. Only avg depends on that.
+func (c *cellCodec) Parse(text string) ([]byte, error) {
+	if tooDeep(text) || !gjson.Valid(text) || !gjson.Parse(text).IsObject() {
+		return nil, errors.New("it is not a JSON object with the aggregate's fields")
+	}
+	results, count := make([]datum, len(c.fields)), int64(0)
+	for name, value := range gjson.Parse(text).ForEach {
+		i := slices.IndexFunc(c.fields, func(f field) bool { return f.name == name.Str })
+		if i < 0 {
+			return nil, fmt.Errorf("the aggregate has no field %q", name.Str)
+		}
+		if results[i] = jsonDatum(value.Raw); c.fields[i].function == fnCount {
+			count = max(count, int64(results[i].scalar().bits))
+		}
+	}
+	cells := make([]cell, len(c.fields))
+	for i, f := range c.fields {
+		var err error
+		if cells[i], err = f.function.cellOf(results[i], count); err != nil {
+			return nil, fmt.Errorf("field %q: %w", f.name, err)
+		}
+	}
+	return c.Encode([]byte{}, &cells)
+}
+
+// cellOf returns a cell that has a result. count is 0 if it is not known.
+func (f function) cellOf(result datum, count int64) (cell, error) {
+	switch n := result.scalar(); {
+	case result.kind == null:
+		return cell{}, nil
+	case f == fnCount && (n.kind != integer || int64(n.bits) < 0):
+		return cell{}, errors.New("a count is a whole number from 0 up")
+	case f == fnCount:
+		return cell{count: int64(n.bits)}, nil
+	case f == fnEarliest || f == fnLatest:
+		return cell{}, errors.New("in a window, first and last need the time of their record, which only raw bytes have")
+	case f == fnAvg && count == 0:
+		return cell{}, errors.New("an average can go on only if a count() field says how many values it is of")
+	case f == fnAvg && n.isNumber():
+		sum := n.float() * float64(count)
+		if whole := math.Round(sum); math.Abs(whole) < 1<<53 && whole/float64(count) == n.float() {
+			return cell{count, intDatum(int64(whole))}, nil
+		}
+		total, err := fromNative(sum)
+		return cell{count, total}, err
+	}
+	c, err := f.fold(cell{}, result)
+	return cell{max(1, count), c.value}, err
 }
 
 // appendResults gives null for a field that has been added, and has had no values yet.

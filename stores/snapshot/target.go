@@ -31,3 +31,10 @@ type Object struct {
 	Size     int64
 	Modified time.Time
 }
+
+// WithoutDeletes returns a target on which reading a damaged snapshot does not remove it.
+func WithoutDeletes(t Target) Target { return undeleting{t} }
+
+type undeleting struct{ Target }
+
+func (undeleting) Delete(context.Context, string) error { return nil }

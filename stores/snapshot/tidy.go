@@ -14,6 +14,20 @@ import (
 // that is damaged.
 const kept = 2
 
+// Clear deletes every snapshot, the manifests first, so that none is left without its files.
+func (f *Folder) Clear(ctx context.Context) error {
+	for _, folder := range []string{f.manifests, f.files} {
+		objects, err := f.list(ctx, folder)
+		for _, o := range objects {
+			err = cmp.Or(err, f.delete(ctx, folder, o.Name))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Tidy deletes the snapshots that were superseded before cutoff, and then the files
 // from before cutoff that no snapshot has. What is later may be in the middle of a
 // transfer, and more reports that there is some of that.
