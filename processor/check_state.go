@@ -157,5 +157,5 @@ func (c *checkup) checkUnused(ctx context.Context, g *groupLayout, state string,
 			return err
 		}
 	}
-	return fmt.Errorf("topic %q: it has records, but the task's position has no state %q. They are a dropped state's, another source's or another application's: rename the state", log.Name, state)
+	return unownedRecords(log.Name, state)
 }

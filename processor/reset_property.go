@@ -151,7 +151,8 @@ func (p *property) follow(ctx context.Context, source string) error {
 		return err
 	}
 	var declared, dropped []string
-	if g := p.groups[source]; g != nil {
+	g := p.groups[source]
+	if g != nil {
 		declared, t.sources = slices.Concat(logsOf(p.AppID, g)[:len(g.States)], g.Outlets), append(t.sources, g.Sources...)
 	}
 	for _, state := range p.DropStates {
@@ -159,15 +160,20 @@ func (p *property) follow(ctx context.Context, source string) error {
 	}
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(t.ids)), t.outlets, declared, dropped) {
 		err := p.claim(ctx, name, func(topic cluster.Topic) (bool, error) {
-			switch ids := t.ids[name]; {
-			case slices.Contains(ids, topic.ID.String()) || slices.Contains(t.outlets, name) || lost && slices.Contains(declared, name):
+			if slices.Contains(t.ids[name], topic.ID.String()) || slices.Contains(t.outlets, name) {
 				return true, nil
-			case slices.Contains(dropped, name):
-				return p.madeFor(ctx, topic, changelog.Check)
-			case !slices.Contains(declared, name):
+			}
+			kind := changelog.Check
+			if g != nil && slices.Contains(g.Outlets, name) {
+				kind = checkRekeyTopic
+			}
+			if !slices.Contains(declared, name) && !slices.Contains(dropped, name) {
 				return false, nil
 			}
-			// The service made it, and has yet to commit.
+			if made, err := p.madeFor(ctx, topic, kind); !made || lost || slices.Contains(dropped, name) {
+				return made, err
+			}
+			// If it is empty, the service made it and has yet to commit.
 			used, err := p.hasRecords(ctx, topic, topic.All()...)
 			return !used && err == nil, err
 		})

@@ -2,18 +2,20 @@ package processor
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"flag"
 	"fmt"
 	"maps"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/spelling"
 	"github.com/weir/weir/internal/task"
@@ -48,6 +50,7 @@ type dump struct {
 	// topics has the position topics, and the changelogs of the states to be written.
 	topics  map[string]cluster.Topic
 	offsets kadm.OffsetResponses
+	readers []*taskReader
 	// waiting is where each task will go on from in the internal topics.
 	waiting map[string][]int64
 
@@ -67,12 +70,9 @@ func (d *dump) run(ctx context.Context, call *invocation) (err error) {
 	if err != nil {
 		return err
 	}
-	positions, err := d.begin(ctx, groups)
-	if err != nil {
-		return err
-	}
-	began, err := cluster.StableEnds(ctx, d.client, positions)
-	if err != nil {
+	// A reader that has had enough, as head has, must not kill it before it has cleared TMPDIR.
+	signal.Ignore(syscall.SIGPIPE)
+	if err := d.begin(ctx, groups); err != nil {
 		return err
 	}
 	for _, g := range groups {
@@ -82,20 +82,28 @@ func (d *dump) run(ctx context.Context, call *invocation) (err error) {
 			}
 		}
 	}
-	// What waits between two tasks is known only if neither has moved.
-	for _, write := range []bool{true, false} {
-		ends, err := cluster.Ends(ctx, d.client, positions)
-		if d.end.AtRest = maps.Equal(began, ends); err == nil && d.end.AtRest && write {
-			err = d.writeInFlight(ctx)
-		}
-		if err != nil {
-			return err
-		}
+	// What waits between two tasks is known only if neither has moved, before or after it is read.
+	d.end.AtRest = true
+	if err = d.checkAtRest(ctx); err == nil && d.end.AtRest {
+		err = cmp.Or(d.writeInFlight(ctx), d.checkAtRest(ctx))
+	}
+	if err != nil {
+		return err
 	}
 	if err := d.write(dumpLine{End: &d.end}); err != nil {
 		return err
 	}
 	return d.writer.Flush()
+}
+
+func (d *dump) checkAtRest(ctx context.Context) error {
+	for _, reader := range d.readers {
+		if moved, err := reader.moved(ctx); moved || err != nil {
+			d.end.AtRest = false
+			return err
+		}
+	}
+	return nil
 }
 
 func (d *dump) checkNames(call *invocation) error {
@@ -124,43 +132,45 @@ func noSuchState(name string, names []string) error {
 	return fmt.Errorf("the job has no state %q%s. It has %q", name, spelling.Hint(name, names), names)
 }
 
-// begin writes the header, and returns the partitions of the position topics.
-func (d *dump) begin(ctx context.Context, groups []*topology.Group) (positions []cluster.Partition, err error) {
+// begin writes the header, unless the job would leave some of the state unseen.
+func (d *dump) begin(ctx context.Context, groups []*topology.Group) (err error) {
 	if d.offsets, err = cluster.GroupOffsets(ctx, d.client, d.AppID); err != nil {
-		return nil, err
+		return err
 	}
 	l, err := d.describeLogs(ctx, groups)
 	if err != nil {
-		return nil, err
+		return err
+	}
+	if err := cmp.Or((&service{Config: d.Config, admin: d.client}).checkLostSources(ctx, l)...); err != nil {
+		return err
 	}
 	d.topics, d.waiting, d.end.Placed = l.topics, map[string][]int64{}, map[string]uint32{}
 	d.header = dumpHeader{dumpVersion, d.AppID, map[string]int32{}, map[string]dumpedState{}}
-	for _, g := range groups {
-		log := d.topics[changelog.PositionTopic(d.AppID, g.Name())]
-		if log.Partitions() == 0 && marks(d.offsets, g.Name(), "") {
-			return nil, positionLost(g)
+	for _, g := range l.all {
+		if d.header.Tasks[g.Name()] = g.tasks; g.tasks == 0 && (marks(d.offsets, g.Name(), "") || slices.ContainsFunc(g.changelogs(), l.exists)) {
+			return positionLost(g.Group)
 		}
-		d.header.Tasks[g.Name()], positions = log.Partitions(), append(positions, log.All()...)
-		for _, v := range g.Views {
+		for i, v := range g.Views {
 			if len(d.only) == 0 || slices.ContainsFunc(d.only, func(only string) bool { return goesWith(v.Name, only) }) {
 				d.header.States[v.Name] = dumpedState{g.Name(), v.Kind, v.Format, v.Key.Format}
 			} else {
-				delete(d.topics, changelog.StateTopic(d.AppID, v.Name))
+				delete(d.topics, g.logs[i])
 			}
 		}
 	}
 	d.writer, d.reading, d.writing = bufio.NewWriterSize(d.out, 256<<10), d.meter("reading", "records", 0), d.meter("writing", "entries", 0)
-	return positions, d.write(dumpLine{Dump: &d.header})
+	return d.write(dumpLine{Dump: &d.header})
 }
 
 func positionLost(g *topology.Group) error {
-	return fmt.Errorf("topic %q has been processed, but the position is lost, and with it what the state is as of", g.Name())
+	return fmt.Errorf("the tasks of %q have no position to say what their state is as of: either the position is lost, or this is not the job that last ran", g.Name())
 }
 
 func (d *dump) write(line dumpLine) error { return json.NewEncoder(d.writer).Encode(line) }
 
 func (d *dump) writeTask(ctx context.Context, g *topology.Group, partition int32, live *sorter) error {
 	reader := d.newTaskReader(g, partition, d.topics, d.reading)
+	d.readers = append(d.readers, reader)
 	position, err := reader.read(ctx, func(state string, r *kgo.Record) error { return live.put(state, r.Key, r.Value) })
 	if err != nil {
 		return err

@@ -71,7 +71,7 @@ type dumpedRecord struct {
 
 type dumpEnd struct {
 	Entries int64 `json:"entries"`
-	// AtRest is set if no task committed meanwhile, so that all are as of one moment.
+	// AtRest is set if no task committed after it was read, so that all are as of one moment.
 	AtRest bool `json:"at_rest"`
 	// Placed has each keyed state's sum of [placeOf]. It shows whether the keys are still those that
 	// were found in these tasks.

@@ -159,11 +159,14 @@ func (m *stateImport) needsRekeying(ctx context.Context, h *heir) (why string, e
 	case !h.keyed || h.byTask || h.tasks == 1 || len(h.Sources) > 1:
 	default:
 		keys, murmur2, err := m.sample(ctx, m.layout.topics[inputs[0]])
-		if !murmur2 || h.sameInputs && h.otherHash && !m.murmur2 {
+		const remedy = "; if its producers use murmur2, as Java's do, say so with --murmur2"
+		switch {
+		case !murmur2:
 			return "its keys are not where murmur2 puts them", err
-		}
-		if keys < enoughKeys && !m.murmur2 {
-			return "it has too few keys to show how they are partitioned; if its producers use murmur2, as Java's do, say so with --murmur2", err
+		case h.sameInputs && h.otherHash && !m.murmur2:
+			return "some keys in the file are not in the tasks that murmur2 gives them" + remedy, err
+		case keys < enoughKeys && !m.murmur2:
+			return "it has too few keys to show how they are partitioned" + remedy, err
 		}
 		return "", err
 	}

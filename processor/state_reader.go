@@ -36,6 +36,8 @@ type taskReader struct {
 	// commits counts the positions read. last and previous are the latest of them.
 	commits        int
 	last, previous []byte
+	// asOf is the number of the position that the changelogs were read to.
+	asOf int
 }
 
 type logReader struct {
@@ -56,16 +58,23 @@ func (a *application) newTaskReader(g *topology.Group, partition int32, topics m
 	return t
 }
 
-// describeLogs returns those of the groups' logs that exist.
+// describeLogs returns a layout with no topics but the logs that exist, so that the others need not.
 func (a *application) describeLogs(ctx context.Context, groups []*topology.Group) (*layout, error) {
-	l := &layout{topics: map[string]cluster.Topic{}, settings: map[string]cluster.Settings{}}
+	l := &layout{topics: map[string]cluster.Topic{}, settings: map[string]cluster.Settings{}, groups: map[string]*groupLayout{}}
 	var names []string
-	for _, g := range groups {
-		names = append(names, logsOf(a.AppID, g)...)
+	for _, group := range groups {
+		g := &groupLayout{Group: group, logs: logsOf(a.AppID, group)}
+		l.all, names = append(l.all, g), append(names, g.logs...)
+		for _, source := range g.Sources {
+			l.groups[source] = g
+		}
 	}
 	missing, err := l.describeExisting(ctx, a.client, names)
 	if err == nil && len(missing) == len(names) {
 		err = fmt.Errorf("application %q has no stored state: check WEIR_APP_ID and the job", a.AppID)
+	}
+	for _, g := range l.all {
+		g.tasks = l.topics[g.positionTopic()].Partitions()
 	}
 	return l, err
 }
@@ -75,7 +84,7 @@ func (a *application) describeLogs(ctx context.Context, groups []*topology.Group
 func (t *taskReader) read(ctx context.Context, apply func(state string, r *kgo.Record) error) (task.Position, error) {
 	t.apply = apply
 	stored, err := t.settle(ctx)
-	if err != nil {
+	if t.apply = nil; err != nil {
 		return task.Position{}, err
 	}
 	position, err := task.ParsePosition(stored)
@@ -83,11 +92,25 @@ func (t *taskReader) read(ctx context.Context, apply func(state string, r *kgo.R
 		_, err = position.TakeOver(t.group, t.DropStates, time.Now().UnixMilli())
 	}
 	for _, d := range t.group.States {
-		if err == nil {
-			_, _, err = t.changelogOf(ctx, d.Name, t.partition, position.States[d.Name])
+		if err != nil {
+			break
+		}
+		state, log := position.States[d.Name], t.logs[d.Name]
+		if _, _, err = t.changelogOf(ctx, d.Name, t.partition, state); state.TopicID == "" && log != nil && log.applied > 0 {
+			err = unownedRecords(log.topic.Name, d.Name)
 		}
 	}
 	return position, err
+}
+
+func unownedRecords(topic, state string) error {
+	return fmt.Errorf("topic %q: it has records, but the task's position has no state %q. They are a dropped state's, another source's or another application's: rename the state", topic, state)
+}
+
+// moved reports whether the task has committed since what was read.
+func (t *taskReader) moved(ctx context.Context) (bool, error) {
+	err := t.readPositions(ctx)
+	return t.commits != t.asOf, err
 }
 
 func (t *taskReader) settle(ctx context.Context) (position []byte, err error) {
@@ -102,9 +125,11 @@ func (t *taskReader) settle(ctx context.Context) (position []byte, err error) {
 			}
 		}
 		if err := t.readPositions(ctx); err != nil || t.commits == before {
+			t.asOf = t.commits
 			return t.last, err
 		}
 		if exact, err := t.readToPrevious(ctx); err != nil || exact {
+			t.asOf = t.commits - 1
 			return t.previous, err
 		}
 	}

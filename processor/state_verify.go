@@ -94,9 +94,8 @@ func (v *verify) run(ctx context.Context, call *invocation) (err error) {
 		v.repository = snapshot.NewRepository(snapshot.WithoutDeletes(target))
 	}
 	v.progress = v.meter("verifying", "records", 0)
-	for _, group := range groups {
-		g := &groupLayout{Group: group, logs: logsOf(v.AppID, group)}
-		for p := int32(0); len(g.States) > 0 && p < v.layout.topics[g.positionTopic()].Partitions(); p++ {
+	for _, g := range v.layout.all {
+		for p := int32(0); len(g.States) > 0 && p < g.tasks; p++ {
 			if err := inScratch(func(dir string) error { return v.verifyTask(ctx, g, p, dir) }); err != nil {
 				return fmt.Errorf("task %s/%d: %w", g.Name(), p, err)
 			}

@@ -91,6 +91,7 @@ func TestADumpOfARunningApplicationIsAsOfItsOffsets(t *testing.T) {
 		t.Fatalf("the offsets are over the counts by %v in %.500s", left, dump)
 	}
 	a.imports(dump).Exits(1, "already has state")
+	a.with(a.pipeline("renamed")).command("state", "dump").Exits(1, `state "totals" is stored`)
 	a.command("state", "dump", "--state", "total").Exits(2, `no state "total"`)
 }
 
