@@ -24,26 +24,26 @@ type application struct {
 	running bool
 }
 
+// connect fails quickly if the brokers cannot be reached.
 func connect(ctx context.Context, call *invocation) (*application, error) {
-	client, err := kgo.NewClient(clientOptions(call.Config)...)
+	a, err := openApp(call)
 	if err != nil {
-		return nil, fmt.Errorf("WEIR_BROKERS: %w", err)
+		return nil, err
 	}
-	a := &application{invocation: call, client: client, admin: kadm.NewClient(client)}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	// Any other request would be tried again until the time was up.
-	if err := client.Ping(ctx); err != nil {
-		client.Close()
+	if err := a.client.Ping(ctx); err != nil {
+		a.close()
 		return nil, fmt.Errorf("no broker in WEIR_BROKERS can be reached: %w", err)
 	}
 	described, err := a.admin.DescribeGroups(ctx, a.AppID)
 	if err != nil {
-		client.Close()
+		a.close()
 		return nil, fmt.Errorf("describing group %q: %w", a.AppID, err)
 	}
 	a.running = len(described[a.AppID].Members) > 0
-	return a, nil
+	return a.application, nil
 }
 
 // batchBytes is called when a topic is first written to.

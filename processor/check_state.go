@@ -114,6 +114,10 @@ func (c *checkup) checkTask(ctx context.Context, s *service, t checkedTasks, par
 		topic.Name = name // an internal one may not exist
 		bounds := t.bounds[cluster.Partition{Topic: name, Number: partition}]
 		problems = append(problems, resumeTaskSource(c.AppID, g.Group, i, topic, partition, bounds, offsets, &position))
+		// A running task trims what it has replayed.
+		if !c.running {
+			problems = append(problems, checkReplay(ctx, c.client, partition, position.Sources[name].Replay))
+		}
 	}
 	for _, b := range g.Broadcasts {
 		problems = append(problems, resumeBroadcast(b, l.topics[b.Topic], t.bounds, position.States[b.State].Broadcast))

@@ -27,6 +27,16 @@ func (call *invocation) open(path string) (io.ReadCloser, error) {
 func eachLine(ctx context.Context, r io.Reader, visit func(number int, line []byte) error) error {
 	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(make([]byte, 64<<10), maxLineBytes)
+	// ScanLines alone would search a long line from its start after each read.
+	searched := 0
+	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
+	})
 	number := 1
 	for ; lines.Scan(); number++ {
 		if err := ctx.Err(); err != nil {

@@ -21,6 +21,9 @@ func (r *restore) resumeSources(ctx context.Context) error {
 		if err == nil {
 			err = resumeTaskSource(r.service.AppID, r.group.Group, i, topic, r.id.Partition, r.bounds.of[r.own(name)], offsets, &r.position)
 		}
+		if err == nil {
+			err = checkReplay(ctx, r.service.admin, r.id.Partition, r.position.Sources[name].Replay)
+		}
 		if err != nil {
 			return err
 		}

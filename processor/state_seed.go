@@ -122,6 +122,9 @@ func (s *seed) add(number int, line *dumpLine) error {
 		return fmt.Errorf("the dump has no task %s/%d", at.Source, at.Task)
 	}
 	position, err := task.ParsePosition(at.Stored)
+	if err == nil && slices.ContainsFunc(slices.Collect(maps.Values(position.Sources)), func(at *task.SourcePosition) bool { return at.Replay != nil }) {
+		return fmt.Errorf("when it was dumped, %w, and dump it again", errReplayPending)
+	}
 	s.positions[at.Source][at.Task] = &position
 	return err
 }
