@@ -171,12 +171,15 @@ func (d *dump) write(line dumpLine) error { return json.NewEncoder(d.writer).Enc
 func (d *dump) writeTask(ctx context.Context, g *topology.Group, partition int32, live *sorter) error {
 	reader := d.newTaskReader(g, partition, d.topics, d.reading)
 	d.readers = append(d.readers, reader)
-	position, err := reader.read(ctx, func(state string, r *kgo.Record) error { return live.put(state, r.Key, r.Value) })
-	if err != nil {
+	if err := reader.readPositions(ctx); err != nil {
 		return err
 	}
 	if reader.last == nil && strings.HasPrefix(d.offsets[g.Name()][partition].Metadata, offsetMarkPrefix) {
 		return positionLost(g)
+	}
+	position, err := reader.read(ctx, func(state string, r *kgo.Record) error { return live.put(state, r.Key, r.Value) })
+	if err != nil {
+		return err
 	}
 	for i, name := range g.Sources {
 		at := position.Sources[name]

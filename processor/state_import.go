@@ -79,7 +79,7 @@ func (m *stateImport) run(ctx context.Context, call *invocation) (err error) {
 		return err
 	}
 	return withSorter(m.Config, func(sorted *sorter) error {
-		if err := m.prepare(ctx, interruptible(ctx, file), sorted); err != nil {
+		if err := m.prepare(ctx, file, sorted); err != nil {
 			return fmt.Errorf("%w. Nothing was imported", err)
 		}
 		if m.yes {

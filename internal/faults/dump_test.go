@@ -122,14 +122,17 @@ func TestAnImportGoesOnFromWhereTheDumpWas(t *testing.T) {
 
 func TestStateWrittenByHandMeetsItsKeysWhateverTheHash(t *testing.T) {
 	a := newApp(t, stock, 3)
-	text := "\ufeff"
+	var lines strings.Builder
 	for key := range a.keys {
-		text += fmt.Sprintf("{\"state\": \"totals\", \"key\": \"%d\", \"value\": {\"count\": 3, \"sum\": %[1]d}} \r\n\r\n", key)
+		fmt.Fprintf(&lines, "{\"state\": \"totals\", \"key\": \"%d\", \"value\": {\"count\": 3, \"sum\": %[1]d}} \r\n\r\n", key)
 		a.state[strconv.Itoa(key)] = total{Count: 3, Sum: int64(key)}
 	}
+	text := "\ufeff" + lines.String()
 	a.imports(text+`{"state":"totals","key":"é","value":{"cuont":3}}`).Exits(1, "line 401", `no field "cuont"`)
 	a.imports(text+`{"state":"totals","key":"7","value":{"count":3}}`).Exits(1, "line 401", "as line 15")
 	a.hasTopics(a.in, a.out)
+	a.imports(text+`{"state":"totals","key":"`+strings.Repeat("k", 2<<20)+`","value":{}}`, "--murmur2").Exits(1, "line 401", "max.message.bytes")
+	a.hasTopics(a.in, a.out, a.changelog(), a.positionTopic(), a.App+"-dlq")
 	a.imports(text).Exits(0, "too few keys", "counts on top of the imported state", "Done")
 	a.produceBy("fnv", a.batch(1000)...)
 	a.awaitOutputs(a.start(t.TempDir()))
@@ -206,6 +209,23 @@ func TestRecordsThatAreBeingRekeyedComeWithTheDump(t *testing.T) {
 	h.imports(dump).Exits(0, "come with it")
 	h.produceBy("by hand", h.closing(0, hour))
 	h.emits(h.start(t.TempDir()), h.answer())
+}
+
+func TestAnImportLeavesAGrownInputToRescale(t *testing.T) {
+	a := newApp(t, stock, 1)
+	a.run(t.TempDir(), 300)
+	a.feed(300)
+	a.Grow(a.in, 2)
+	a.feed(300)
+	dump := a.dump()
+	a.successor()
+	a.imports(dump).Exits(0, "run the command rescale")
+	a.rescale().Exits(0, "become 2")
+	// The records that it has passed on are in flight.
+	dump = a.dump()
+	a.successor()
+	a.imports(dump).Exits(0, "600 records that waited")
+	a.awaitOutputs(a.start(t.TempDir()))
 }
 
 func TestWhatHasExpiredIsNotDumped(t *testing.T) {
