@@ -161,6 +161,7 @@ func TestEveryKindOfStateMovesToAnotherNumberOfPartitions(t *testing.T) {
 	if importing.Exits(0); strings.Contains(importing.Log(), "internal topic") {
 		t.Error("an input that murmur2 has partitioned is re-keyed")
 	}
+	a.command("check").Exits(0, "the 2 of its 2 tasks")
 	p := a.start(t.TempDir())
 	for _, do := range []string{"read", "rule", "union"} {
 		a.tell(keys, do, 0)
@@ -191,6 +192,7 @@ func TestAnImportKeepsEachKeysWatermark(t *testing.T) {
 
 func TestRecordsThatAreBeingRekeyedComeWithTheDump(t *testing.T) {
 	h := newHourly(t, 1, "")
+	h.command("check").Exits(0, "is new")
 	records := h.sales(0, 0, 600)
 	h.produceBy("by hand", records[:300]...)
 	proxy := h.Proxy()
@@ -208,7 +210,12 @@ func TestRecordsThatAreBeingRekeyedComeWithTheDump(t *testing.T) {
 	h.imports(strings.Replace(dump, `"at_rest":true`, `"at_rest":false`, 1)).Exits(1, "stop it, and dump it again")
 	h.imports(dump).Exits(0, "come with it")
 	h.produceBy("by hand", h.closing(0, hour))
-	h.emits(h.start(t.TempDir()), h.answer())
+	p = h.start(t.TempDir())
+	h.emits(p, h.answer())
+	h.command("check").Exits(0, "the 2 of its 2 tasks")
+	p.Stop()
+	h.command("reset", "--yes", "--dead-letters").Exits(0)
+	h.hasTopics()
 }
 
 func TestAnImportLeavesAGrownInputToRescale(t *testing.T) {
@@ -225,7 +232,11 @@ func TestAnImportLeavesAGrownInputToRescale(t *testing.T) {
 	dump = a.dump()
 	a.successor()
 	a.imports(dump).Exits(0, "600 records that waited")
-	a.awaitOutputs(a.start(t.TempDir()))
+	p := a.start(t.TempDir())
+	a.awaitOutputs(p)
+	p.Stop()
+	a.command("reset", "--yes", "--dead-letters").Exits(0)
+	a.hasTopics()
 }
 
 func TestWhatHasExpiredIsNotDumped(t *testing.T) {
