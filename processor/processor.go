@@ -19,6 +19,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/weir/weir/internal/task"
 	"github.com/weir/weir/topology"
 )
 
@@ -40,6 +41,7 @@ func prepare(job *topology.Topology, config *Config) error {
 	groups, mistakes := job.Groups(config.AppID)
 	err = errors.Join(err, mistakes)
 	for _, g := range groups {
+		err = errors.Join(err, task.CheckKeys(g))
 		for _, state := range g.States {
 			if slices.Contains(config.DropStates, state.Name) {
 				err = errors.Join(err, fmt.Errorf("WEIR_DROP_STATES: the job still declares state %q; to start it afresh, rename it", state.Name))
@@ -82,16 +84,14 @@ func runMain(load func() (*topology.Topology, error)) int {
 		err = errors.Join(config.complete(cmp.Or(job, topology.New("job")).Name()), err)
 	}
 	if err := errors.Join(unreadable, err); err != nil {
-		fmt.Fprintf(os.Stderr, "Cannot start:\n  %s\n", strings.ReplaceAll(err.Error(), "\n", "\n  "))
+		fmt.Fprintf(os.Stderr, "Cannot start:\n  %s\n", strings.ReplaceAll(withStrayVariables(err).Error(), "\n", "\n  "))
 		return 2
 	}
+	config.warnOfStrayVariables()
 
 	// The runtime's own variables win.
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(newBudget(&config).heap)
-	}
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(200)
 	}
 	if os.Getenv("GOMAXPROCS") == "" && config.servesState() {
 		runtime.GOMAXPROCS(config.cores + spareThreads)
