@@ -31,10 +31,15 @@ type commandFunc func(ctx context.Context, call *invocation) error
 var commands = []command{
 	tryCommand,
 	describeCommand,
+	checkCommand,
 	dlqListCommand,
 	dlqReplayCommand,
 	rescaleCommand,
+	resetCommand,
 	seekCommand,
+	stateDumpCommand,
+	stateImportCommand,
+	stateVerifyCommand,
 }
 
 // A usageError is a mistake on the command line.
