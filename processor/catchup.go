@@ -152,7 +152,7 @@ func (c *catchUp) readState(ctx context.Context, index int) error {
 	state.TopicID = id
 	return c.replay(ctx, topic, name, state.End, committed == nil || state.Floor > 0, func(keys, values [][]byte) error {
 		if committed == nil {
-			return fmt.Errorf("it has records, but the task's position has no state %q. They are a dropped state's, another source's or another application's: rename the state", name)
+			return errUnowned(name)
 		}
 		return c.store.ApplyAll(index, keys, values)
 	})
@@ -233,4 +233,8 @@ func (c *catchUp) replay(ctx context.Context, topic, state string, reached int64
 		}
 		return nil
 	})
+}
+
+func errUnowned(state string) error {
+	return fmt.Errorf("it has records, but the task's position has no state %q. They are a dropped state's, another source's or another application's: rename the state", state)
 }

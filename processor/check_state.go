@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/task"
 )
@@ -137,15 +136,6 @@ func (c *checkup) checkTask(ctx context.Context, s *service, t checkedTasks, par
 		}
 	}
 	return problems
-}
-
-// checkRetention fails for one that is too short for the TTL, unless that is because the TTL has grown.
-func checkRetention(topic string, s cluster.Settings, ttl time.Duration, committed *task.StatePosition) error {
-	kept := changelog.Kept(s)
-	if kept < changelog.Retention(ttl) && (committed == nil || kept < changelog.Retention(time.Duration(committed.TTL)*time.Millisecond)) {
-		return retentionTooShort(topic, s)
-	}
-	return nil
 }
 
 // checkUnused fails if the changelog of a state that is new to a task has records.

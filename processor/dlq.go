@@ -27,6 +27,8 @@ type replayedMark struct {
 	TopicID string `json:"topic_id"`
 	// Offsets has, for each partition, where the dead letters begin that have not been sent back.
 	Offsets []int64 `json:"offsets"`
+	// Reset has the same for those since the last reset. The earlier ones' records are read again.
+	Reset []int64 `json:"reset"`
 }
 
 // deadLetters are those that the topic had when it was opened.
@@ -49,11 +51,16 @@ type letter struct {
 	replayed bool
 }
 
-func openDeadLetters(ctx context.Context, app *stoppedApp) (_ *deadLetters, err error) {
-	d := &deadLetters{stoppedApp: app}
-	if d.groups, err = splitJob(ctx, app.client, app.AppID, app.job); err != nil {
+func openDeadLetters(ctx context.Context, app *stoppedApp) (*deadLetters, error) {
+	groups, err := splitJob(ctx, app.client, app.AppID, app.job)
+	if err != nil {
 		return nil, err
 	}
+	return findDeadLetters(ctx, app, groups)
+}
+
+func findDeadLetters(ctx context.Context, app *stoppedApp, groups []*topology.Group) (*deadLetters, error) {
+	d := &deadLetters{stoppedApp: app, groups: groups}
 	topics, err := cluster.Describe(ctx, app.client, deadLetterTopic(app.AppID))
 	if err != nil {
 		return nil, err
@@ -72,7 +79,9 @@ func openDeadLetters(ctx context.Context, app *stoppedApp) (_ *deadLetters, err 
 	if d.mark.TopicID != d.topic.ID.String() {
 		d.mark = replayedMark{Version: replayedVersion, TopicID: d.topic.ID.String()}
 	}
-	d.mark.Offsets = append(d.mark.Offsets, make([]int64, len(d.ends))...)[:len(d.ends)]
+	for _, offsets := range []*[]int64{&d.mark.Offsets, &d.mark.Reset} {
+		*offsets = append(*offsets, make([]int64, len(d.ends))...)[:len(d.ends)]
+	}
 	return d, nil
 }
 
@@ -121,6 +130,8 @@ func (d *deadLetters) parse(record *kgo.Record) *letter {
 	switch {
 	case err != nil:
 		l.group, l.obstacle = nil, err.Error()
+	case record.Offset < d.mark.Reset[record.Partition]:
+		l.group, l.obstacle = nil, "it is from before a reset, after which the input is read again"
 	case l.Timers != "":
 		l.group, l.obstacle = nil, "it is a timer"
 	case l.obstacle == oldRow || l.group != nil && l.group.Inputs[l.source].Table:
@@ -133,11 +144,15 @@ func (d *deadLetters) parse(record *kgo.Record) *letter {
 
 const oldRow = "it is of a table or a broadcast, and could replace a later record: write it to its topic again"
 
-// markAll returns the record that counts every dead letter as sent back, and provides its topic.
-func (d *deadLetters) markAll(ctx context.Context) (*kgo.Record, error) {
-	mark := replayedMark{Version: replayedVersion, TopicID: d.mark.TopicID}
+// markAll returns the record that counts every dead letter as sent back, or else as from before
+// a reset. It provides the record's topic.
+func (d *deadLetters) markAll(ctx context.Context, reset bool) (*kgo.Record, error) {
+	mark := replayedMark{Version: replayedVersion, TopicID: d.mark.TopicID, Reset: d.mark.Reset}
 	for _, b := range d.ends {
 		mark.Offsets = append(mark.Offsets, b.End)
+	}
+	if reset {
+		mark.Reset = mark.Offsets
 	}
 	value, _ := json.Marshal(mark) // strings and integers always encode
 	record := &kgo.Record{Topic: replayedTopic(d.AppID), Key: []byte("replayed"), Value: value}

@@ -141,7 +141,7 @@ func (r *dlqReplay) copyAll(ctx context.Context) ([]*kgo.Record, error) {
 			}
 		}
 	}
-	mark, err := r.markAll(ctx)
+	mark, err := r.markAll(ctx, false)
 	return []*kgo.Record{mark}, err
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/stores/snapshot"
@@ -102,10 +103,27 @@ func (r *reset) deleteTopics(ctx context.Context) error {
 	if err := r.survey(ctx); err != nil {
 		return err
 	}
-	if err := r.noteUnfinished(ctx, r.plan, nil, nil); err != nil {
+	retired, err := r.retireDeadLetters(ctx)
+	if err == nil {
+		err = r.noteUnfinished(ctx, r.plan, retired, nil)
+	}
+	if err != nil {
 		return err
 	}
 	return r.deleteAll(ctx, r.plan.Topics)
+}
+
+// retireDeadLetters returns what keeps those that stay from being replayed, and so counted twice.
+func (r *reset) retireDeadLetters(ctx context.Context) ([]*kgo.Record, error) {
+	if slices.Contains(r.plan.Topics, deadLetterTopic(r.AppID)) {
+		return nil, nil
+	}
+	letters, err := findDeadLetters(ctx, r.stoppedApp, nil)
+	if err != nil || !slices.ContainsFunc(letters.ends, func(b cluster.Bounds) bool { return b.End > b.Start }) {
+		return nil, err
+	}
+	mark, err := letters.markAll(ctx, true)
+	return []*kgo.Record{mark}, err
 }
 
 func (r *reset) deleteSnapshots(ctx context.Context) error {

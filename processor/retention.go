@@ -18,6 +18,15 @@ func retentionTooShort(topic string, s cluster.Settings) error {
 		topic, s.Text("cleanup.policy"), s.Text("retention.ms"))
 }
 
+// checkRetention fails for one that did not suit the old TTL either, and so was set by someone else.
+func checkRetention(topic string, s cluster.Settings, ttl time.Duration, committed *task.StatePosition) error {
+	kept := changelog.Kept(s)
+	if kept < changelog.Retention(ttl) && (committed == nil || kept < changelog.Retention(time.Duration(committed.TTL)*time.Millisecond)) {
+		return retentionTooShort(topic, s)
+	}
+	return nil
+}
+
 // raiseRetention makes a changelog keep what a task with this TTL needs. committed
 // is nil for a state that is new to the task.
 func (s *service) raiseRetention(ctx context.Context, topic string, ttl time.Duration, committed *task.StatePosition) error {
@@ -28,9 +37,8 @@ func (s *service) raiseRetention(ctx context.Context, topic string, ttl time.Dur
 	if err != nil || changelog.Kept(fresh[topic]) >= changelog.Retention(ttl) {
 		return err
 	}
-	// A retention that did not suit the old TTL either was set by someone else.
-	if committed == nil || changelog.Kept(fresh[topic]) < changelog.Retention(time.Duration(committed.TTL)*time.Millisecond) {
-		return retentionTooShort(topic, fresh[topic])
+	if err := checkRetention(topic, fresh[topic], ttl, committed); err != nil {
+		return err
 	}
 	return cluster.Configure(ctx, s.admin, topic, changelog.RetentionSettings(ttl))
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,7 +25,7 @@ func (s *service) snapshotFolder(l *layout, id assign.Task) *snapshot.Folder {
 	if s.repository == nil || len(g.States) == 0 {
 		return nil
 	}
-	return s.repository.Folder(fmt.Sprintf("%s/%s-%s/%d", s.AppID, id.Source, l.topics[g.positionTopic()].ID, id.Partition))
+	return s.repository.Folder(snapshotPath(s.AppID, id.Source, l.topics[g.positionTopic()].ID, id.Partition))
 }
 
 // offsetBytes is how much can be downloaded in about the time that replaying one

@@ -104,7 +104,7 @@ func (t *taskReader) read(ctx context.Context, apply func(state string, r *kgo.R
 }
 
 func unownedRecords(topic, state string) error {
-	return fmt.Errorf("topic %q: it has records, but the task's position has no state %q. They are a dropped state's, another source's or another application's: rename the state", topic, state)
+	return fmt.Errorf("topic %q: %w", topic, errUnowned(state))
 }
 
 // moved reports whether the task has committed since what was read.

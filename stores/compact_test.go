@@ -52,7 +52,7 @@ func TestEntriesThatComeAndGoTakeNoRoom(t *testing.T) {
 					run(string(timers.Take()), func() { entries.Remove(now - life) })
 				}
 				switch event := random.IntN(4000); {
-				case event == 0 && now < steps/2:
+				case event < 6 && now < steps/2:
 					seal(now + 1)
 					seal(now + 1)
 					check(t, store.Save([]byte("mark")))

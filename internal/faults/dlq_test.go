@@ -179,3 +179,19 @@ func TestAReplayThatIsLostStopsTheServiceUntilItIsCancelled(t *testing.T) {
 	a.command("dlq", "replay", "--cancel", "--yes").Exits(0, "given up")
 	a.finish(a.start(t.TempDir()))
 }
+
+func TestDeadLettersFromBeforeAResetAreNotReplayed(t *testing.T) {
+	a := newApp(t, stock, 1)
+	a.failing(false, "bad")
+	count := a.feedBad("bad", 2)
+	a.run(t.TempDir(), 0)
+	a.command("reset", "--yes").Exits(0, "Done")
+	a.run(t.TempDir(), 0)
+	a.command("dlq", "list").Exits(0, "from before a reset", "Dead letters: 4")
+	a.command("dlq", "replay", "--yes", "--json").Exits(0, `"records":2`)
+	count()
+	a.failing(false, "none")
+	a.finish(a.start(t.TempDir()))
+	a.command("reset", "--yes", "--dead-letters").Exits(0, "Done")
+	a.hasTopics(a.in, a.out)
+}
