@@ -29,6 +29,8 @@ type Instance struct {
 	// it is from if it is a broadcast.
 	Floor              int64
 	BroadcastPartition int32
+	// Outbox is set by the task.
+	Outbox Outbox
 	// Ending is set once no input is to come. Event-time timers then cannot keep themselves going.
 	Ending bool
 	// RecordTime is set by each call of one of Inputs.

@@ -89,7 +89,13 @@ func newStream[K, V any](t *Topology, topic Topic[K, V]) *Stream[K, V] {
 // The name is that of the topic and of the tasks after it, so it must stay the same
 // between deployments, and so must the meaning of the key.
 func KeyBy[K, V, To any](in *Stream[K, V], name string, keys codec.Codec[To], values codec.Codec[V], key func(Record[K, V]) (To, error)) *Stream[To, V] {
-	t, topic := in.topology, NewTopic(name, keys, values)
+	topic := NewTopic(name, keys, values)
+	return keyBy(in, topic, key, func(b *binding, internal string) Handler[To, V] { return topic.Encoder(b.sink(internal)) })
+}
+
+// keyBy leaves the writing of the internal topic to what writer makes for each task.
+func keyBy[K, V, To any](in *Stream[K, V], topic Topic[To, V], key func(Record[K, V]) (To, error), writer func(b *binding, internal string) Handler[To, V]) *Stream[To, V] {
+	t, name, keys, values := in.topology, topic.name, topic.key, topic.value
 	switch err := topic.check(); {
 	case err != nil:
 		t.mistake(fmt.Errorf("KeyBy: %w", err))
@@ -107,7 +113,7 @@ func KeyBy[K, V, To any](in *Stream[K, V], name string, keys codec.Codec[To], va
 		src.KeyFormat, src.ValueFormat = keys.Format(), values.Format()
 	}
 	in.readers = append(in.readers, func(b *binding) Handler[K, V] {
-		return rekeying(key, topic.Encoder(b.sink(RekeyTopic(b.group.app, name))))
+		return rekeying(key, writer(b, RekeyTopic(b.group.app, name)))
 	})
 	return out
 }

@@ -8,17 +8,24 @@ import (
 	"github.com/weir/weir/topology"
 )
 
-// countBids counts the bids of each key in each window.
-func countBids(events *stream, key func(Bid) int64, windows topology.Windows) *topology.Stream[int64, topology.Windowed[int64]] {
-	keyed := topology.KeyBy(bids(events), "bids", codec.Int64, codec.Struct[Bid](), func(r topology.Record[int64, Bid]) (int64, error) {
-		return key(r.Value), nil
-	})
-	counts, _ := topology.Window(keyed, "counts", windows, topology.Aggregator[int64, Bid, int64]{
+func sum(a, b int64) (int64, error) { return a + b, nil }
+
+// ones gives each bid a key of its own choosing, and a count of one.
+func ones(events *stream, key func(Bid) int64) *topology.Stream[int64, int64] {
+	keyed := topology.WithKey(bids(events), codec.Int64, func(r topology.Record[int64, Bid]) (int64, error) { return key(r.Value), nil })
+	return topology.Map(keyed, func(topology.Record[int64, Bid]) (int64, error) { return 1, nil })
+}
+
+func ownKey(r topology.Record[int64, int64]) (int64, error) { return r.Key, nil }
+
+// total adds up the counts of each key in each window.
+func total(counts *topology.Stream[int64, int64], windows topology.Windows) *topology.Stream[int64, topology.Windowed[int64]] {
+	totals, _ := topology.Window(counts, "counts", windows, topology.Aggregator[int64, int64, int64]{
 		Codec: codec.Int64,
-		Add:   func(n int64, _ topology.Record[int64, Bid]) (int64, error) { return n + 1, nil },
-		Merge: func(a, b int64) (int64, error) { return a + b, nil },
+		Add:   func(n int64, r topology.Record[int64, int64]) (int64, error) { return sum(n, r.Value) },
+		Merge: sum,
 	})
-	return counts
+	return totals
 }
 
 // A best is a score, and all the items that have it.
@@ -27,39 +34,26 @@ type best[T any] struct {
 	Items []T
 }
 
-func keepBest[T any]() topology.Aggregator[int64, best[T], best[T]] {
-	return topology.Aggregator[int64, best[T], best[T]]{
-		Codec: codec.Struct[best[T]](),
-		Add: func(acc best[T], r topology.Record[int64, best[T]]) (best[T], error) {
-			switch {
-			case len(acc.Items) == 0 || r.Value.Score > acc.Score:
-				acc = best[T]{r.Value.Score, slices.Clone(r.Value.Items)} // a record's value may be shared
-			case r.Value.Score == acc.Score:
-				acc.Items = append(acc.Items, r.Value.Items...)
-			}
-			return acc, nil
-		},
+func better[T any](a, b best[T]) (best[T], error) {
+	switch {
+	case len(a.Items) == 0 || b.Score > a.Score:
+		a = best[T]{b.Score, slices.Clone(b.Items)} // a record's value may be shared
+	case b.Score == a.Score:
+		a.Items = append(a.Items, b.Items...)
 	}
+	return a, nil
 }
 
 // top finds the best of all keys in each tumbling window, with ties in no fixed order.
 //
-// One task has to make that choice, so the records first compete in shards, which share
-// out the work. That task then sees at most one record from each shard for each window.
+// One task has to make that choice, but it sees only the best that each other has in each commit.
 func top[T any](in *topology.Stream[int64, best[T]], size time.Duration) *topology.Stream[int64, topology.Windowed[best[T]]] {
-	const shards = 64
-	winners := topology.Map(bestOf(in, "shards", shards, size), func(r topology.Record[int64, topology.Windowed[best[T]]]) (best[T], error) {
-		return r.Value.Value, nil
+	type record = topology.Record[int64, best[T]]
+	values := codec.Struct[best[T]]()
+	all := topology.CombineBy(in, "overall", codec.Int64, values, func(record) (int64, error) { return 0, nil }, size, better)
+	results, _ := topology.Window(all, "best", topology.Tumbling(size), topology.Aggregator[int64, best[T], best[T]]{
+		Codec: values,
+		Add:   func(acc best[T], r record) (best[T], error) { return better(acc, r.Value) },
 	})
-	// A window's result has the time of its last millisecond, so it falls in the same window again.
-	return bestOf(winners, "overall", 1, size)
-}
-
-// bestOf folds the keys into n, and finds the best of each.
-func bestOf[T any](in *topology.Stream[int64, best[T]], name string, n int64, size time.Duration) *topology.Stream[int64, topology.Windowed[best[T]]] {
-	keyed := topology.KeyBy(in, name, codec.Int64, codec.Struct[best[T]](), func(r topology.Record[int64, best[T]]) (int64, error) {
-		return r.Key % n, nil
-	})
-	results, _ := topology.Window(keyed, name+".best", topology.Tumbling(size), keepBest[T]())
 	return results
 }

@@ -17,7 +17,8 @@ type Session struct {
 }
 
 func userSessions(events *stream, output string) {
-	counts := countBids(events, func(b Bid) int64 { return b.Bidder }, topology.Sessions(10*time.Second))
+	each := ones(events, func(b Bid) int64 { return b.Bidder })
+	counts := total(topology.KeyBy(each, "bids", codec.Int64, codec.Int64, ownKey), topology.Sessions(10*time.Second))
 	topology.Map(counts, func(r topology.Record[int64, topology.Windowed[int64]]) (Session, error) {
 		w := r.Value
 		return Session{r.Key, w.Start.UnixMilli(), w.End.UnixMilli(), w.Value}, nil

@@ -18,7 +18,8 @@ type HotItems struct {
 
 func hotItems(events *stream, output string) {
 	const size, slide = 10 * time.Second, 2 * time.Second
-	counts := countBids(events, func(b Bid) int64 { return b.Auction }, topology.Sliding(size, slide))
+	each := ones(events, func(b Bid) int64 { return b.Auction })
+	counts := total(topology.CombineBy(each, "bids", codec.Int64, codec.Int64, ownKey, slide, sum), topology.Sliding(size, slide))
 	scores := topology.Map(counts, func(r topology.Record[int64, topology.Windowed[int64]]) (best[int64], error) {
 		return best[int64]{r.Value.Value, []int64{r.Key}}, nil
 	})

@@ -57,6 +57,7 @@ type Task struct {
 	timers
 	tide
 	announcer
+	outbox outbox
 
 	firstOutput int // of the current record, in the epoch
 	outputBytes int
@@ -83,6 +84,7 @@ func New(config Config, store *stores.Store) (*Task, error) {
 	if t.job, err = config.Group.Bind(store, config.Partition, t.sink); err != nil {
 		return nil, err
 	}
+	t.outbox.Task, t.job.Outbox = t, &t.outbox
 	for i := range config.Group.States {
 		store.Limit(i, config.Logs[i].maxMessage())
 	}
@@ -154,17 +156,24 @@ func (t *Task) sink(name string) topology.Raw {
 			t.envelope = wrap(t.envelope[:0], ms, value)
 			value, ms = t.envelope, t.job.Now
 		}
-		size := messageSize(key, value, headers)
-		if err := topic.check(key, size, ms, t.job.Now); err != nil {
+		if err := t.admit(topic, key, messageSize(key, value, headers), ms); err != nil {
 			return err
-		}
-		t.outputBytes += size
-		if t.epoch.Len()-t.firstOutput == stores.MaxRecordWrites || t.outputBytes > stores.MaxRecordBytes {
-			return fmt.Errorf("one record may cause %d outputs of %d MiB in all, and this one caused more", stores.MaxRecordWrites, stores.MaxRecordBytes>>20)
 		}
 		t.epoch.add(index, key, value, ms, headers)
 		return nil
 	}
+}
+
+// admit fails for a message that its topic would refuse, or that is one too many for the current record.
+func (t *Task) admit(topic *Topic, key []byte, size int, at int64) error {
+	if err := topic.check(key, size, at, t.job.Now); err != nil {
+		return err
+	}
+	t.outputBytes += size
+	if t.epoch.Len()-t.firstOutput == stores.MaxRecordWrites || t.outputBytes > stores.MaxRecordBytes {
+		return fmt.Errorf("one record may cause %d outputs of %d MiB in all, and this one caused more", stores.MaxRecordWrites, stores.MaxRecordBytes>>20)
+	}
+	return nil
 }
 
 // A Budget says when Process is to return before the end of its records.
@@ -234,7 +243,8 @@ func (t *Task) handle(input topology.Raw, key []byte, r *kgo.Record) (bool, erro
 // run is [stores.Store.Run], with the outputs undone too if it fails.
 func (t *Task) run(key []byte, handle func() error) (rejected, fault error) {
 	t.firstOutput, t.outputBytes = t.epoch.Len(), 0
-	if rejected, fault = t.store.Run(key, handle); rejected != nil {
+	rejected, fault = t.store.Run(key, handle)
+	if t.outbox.settle(rejected != nil); rejected != nil {
 		t.epoch.truncate(t.firstOutput)
 	}
 	t.epoch.Outputs += t.epoch.Len() - t.firstOutput
