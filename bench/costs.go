@@ -13,7 +13,7 @@ import (
 // startUpSuite compares Weir with the stateless copy, from the start of each process.
 func startUpSuite(ctx context.Context, s settings) (err error) {
 	for _, w := range []workload{fewKeys, manyKeys} {
-		w.records = 3 * million
+		w.records = 3_000_000
 		var pairs [][2]entrant
 		for _, c := range s.among(products) {
 			pairs = append(pairs, [2]entrant{{w, c}, {w, statelessCopy}})
@@ -46,7 +46,7 @@ func scaleSuite(ctx context.Context, s settings) error {
 	s.warmUp = nil // it fills the state
 	sized := func(keys int) workload {
 		in := input{keys: keys, fills: true, noteBytes: 76}
-		return workload{name: grouped(keys) + " keys", job: notesJob, in: in, partitions: 6, warmUp: keys + keys/10, records: million, memoryMiB: 128}
+		return workload{name: grouped(keys) + " keys", job: notesJob, in: in, partitions: 6, warmUp: keys + keys/10, records: 1_000_000, memoryMiB: 128}
 	}
 	large, small := sized(10*s.scaleKeys), sized(s.scaleKeys)
 	var pairs [][2]entrant

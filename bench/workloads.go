@@ -19,12 +19,10 @@ type workload struct {
 	tuning map[string]string
 }
 
-const million = 1_000_000
-
 var (
-	fewKeys   = workload{name: "totals-10k", job: totalsJob, in: input{keys: 10_000}, partitions: 6, warmUp: 3 * million / 2, records: 3 * million, floor: true}
-	manyKeys  = workload{name: "totals-1m", job: totalsJob, in: input{keys: million}, partitions: 6, warmUp: 2 * million, records: 2 * million, floor: true, tuning: coldKeys}
-	wideTopic = workload{name: "totals-64p", job: totalsJob, in: input{keys: 10_000}, partitions: 64, warmUp: million, records: 2 * million}
+	fewKeys   = workload{name: "totals-10k", job: totalsJob, in: input{keys: 10_000}, partitions: 6, warmUp: 1_500_000, records: 3_000_000, floor: true}
+	manyKeys  = workload{name: "totals-1m", job: totalsJob, in: input{keys: 1_000_000}, partitions: 6, warmUp: 2_000_000, records: 2_000_000, floor: true, tuning: coldKeys}
+	wideTopic = workload{name: "totals-64p", job: totalsJob, in: input{keys: 10_000}, partitions: 64, warmUp: 1_000_000, records: 2_000_000}
 )
 
 // workloads are those of the throughput suite.
@@ -32,32 +30,39 @@ var workloads = []workload{
 	fewKeys,
 	manyKeys,
 	wideTopic,
-	{name: "totals-10kb", job: totalsJob, in: input{keys: 10_000, noteBytes: 10_000}, partitions: 6, warmUp: 100_000, records: 250_000},
+	{name: "totals-10kb", job: totalsJob, in: input{keys: 10_000, noteBytes: 10_000}, partitions: 6, warmUp: 100_000, records: 300_000, tuning: largeRecords},
 	{
 		name: "totals-zipf", job: notesJob, in: input{keys: 1_350_000, fills: true, zipf: true, noteBytes: 2000},
-		partitions: 6, warmUp: 1_500_000, records: 300_000, memoryMiB: 256, tuning: hotKeys,
+		partitions: 6, warmUp: 1_500_000, records: 300_000, memoryMiB: 256, tuning: largeState,
 	},
-	{name: "dedupe", job: dedupeJob, in: input{keys: 10_000, repeats: true}, partitions: 6, warmUp: 750_000, records: million, tuning: coldKeys},
-	{name: "list", job: listJob, in: input{keys: 10_000}, partitions: 6, warmUp: million, records: million},
-	{name: "map", job: mapJob, in: input{keys: 10_000}, partitions: 6, warmUp: million, records: 3 * million / 2, tuning: coldKeys},
-	{name: "timers", job: timersJob, in: input{keys: 10_000}, partitions: 6, warmUp: 750_000, records: million, tuning: timers},
-	{name: "nexmark-q3", job: nexmarkJob("q3"), partitions: 6, warmUp: 2 * million, records: 4 * million},
-	{name: "nexmark-q5", job: nexmarkJob("q5"), partitions: 6, warmUp: million, records: 3 * million / 2, tuning: windows},
-	{name: "nexmark-q7", job: nexmarkJob("q7"), partitions: 6, warmUp: million, records: 2 * million, tuning: windows},
-	{name: "nexmark-q8", job: nexmarkJob("q8"), partitions: 6, warmUp: 2 * million, records: 3 * million, tuning: windows},
-	{name: "nexmark-q11", job: nexmarkJob("q11"), partitions: 6, warmUp: million, records: 3 * million / 2, tuning: windows},
+	{name: "dedupe", job: dedupeJob, in: input{keys: 10_000, repeats: true}, partitions: 6, warmUp: 750_000, records: 1_500_000, tuning: coldKeys},
+	{name: "list", job: listJob, in: input{keys: 10_000}, partitions: 6, warmUp: 1_000_000, records: 2_000_000},
+	{name: "map", job: mapJob, in: input{keys: 10_000}, partitions: 6, warmUp: 1_000_000, records: 1_500_000, tuning: coldKeys},
+	{name: "timers", job: timersJob, in: input{keys: 10_000}, partitions: 6, warmUp: 750_000, records: 1_500_000, tuning: timers},
+	{name: "nexmark-q3", job: nexmarkJob("q3"), partitions: 6, warmUp: 2_000_000, records: 4_000_000},
+	{name: "nexmark-q5", job: nexmarkJob("q5"), partitions: 6, warmUp: 1_000_000, records: 2_000_000, tuning: windows},
+	{name: "nexmark-q7", job: nexmarkJob("q7"), partitions: 6, warmUp: 1_000_000, records: 2_500_000, tuning: windows},
+	{name: "nexmark-q8", job: nexmarkJob("q8"), partitions: 6, warmUp: 2_000_000, records: 4_000_000, tuning: windows},
+	{name: "nexmark-q11", job: nexmarkJob("q11"), partitions: 6, warmUp: 1_000_000, records: 2_000_000, tuning: windows},
 }
 
-// When few entries come twice between commits, Kafka Streams' cache costs more than it saves. When
-// the state is large, Flink does better to log its changes than to snapshot it at every checkpoint.
-// Windows and timers hold a bounded state of short life, which Streams keeps best in a store in memory.
-const noCache, changelog, inMemory = "statestore.cache.max.bytes=0", "state.changelog.enabled=true", "store=memory"
+const (
+	// When few entries come twice between commits, Kafka Streams' cache costs more than it saves.
+	noCache = "statestore.cache.max.bytes=0"
+	// Windows and timers are a bounded state of short life, which needs no RocksDB.
+	inMemory = "store=memory"
+	// Its usual number of large records would not fit its heap.
+	shortBuffers = "buffered.records.per.partition=1000"
+	// On a large state, Flink does better to log its changes than to snapshot at every checkpoint.
+	changelog = "state.changelog.enabled=true"
+)
 
 var (
-	coldKeys = map[string]string{"kafka-streams": noCache, "flink-rocksdb": changelog, "flink-heap": changelog}
-	hotKeys  = map[string]string{"flink-rocksdb": changelog}
-	timers   = map[string]string{"kafka-streams": noCache + " " + inMemory}
-	windows  = map[string]string{"kafka-streams": inMemory}
+	coldKeys     = map[string]string{"kafka-streams": noCache, "flink-rocksdb": changelog, "flink-heap": changelog}
+	largeRecords = map[string]string{"kafka-streams": shortBuffers}
+	largeState   = map[string]string{"kafka-streams": shortBuffers, "flink-rocksdb": changelog}
+	timers       = map[string]string{"kafka-streams": noCache + " " + inMemory}
+	windows      = map[string]string{"kafka-streams": inMemory}
 )
 
 // admits reports whether a contender can do the workload.
