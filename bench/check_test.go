@@ -173,3 +173,22 @@ func TestAnOutputNeedsAnInput(t *testing.T) {
 		}
 	}
 }
+
+func TestAvroOutputIsChecked(t *testing.T) {
+	in := input{seed: 1, keys: 1, avro: true}
+	first := in.event(0)
+	right := binary.AppendVarint([]byte{0, 0, 0, 0, totalsSchemaID, 0, 2}, int64(first.n)) // ID 0 and a count of 1
+	with := func(i int, b byte) []byte { return slices.Replace(slices.Clone(right), i, i+1, b) }
+	for name, value := range map[string][]byte{
+		"right":          right,
+		"another schema": with(4, orderSchemaID),
+		"wrong count":    with(6, 4),
+		"cut short":      right[:len(right)-1],
+		"too long":       append(slices.Clone(right), 0),
+	} {
+		err := avroJob.script(in).add(&kgo.Record{Key: first.appendKey(nil), Value: value})
+		if (err == nil) != (name == "right") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}

@@ -101,6 +101,9 @@ func (r *run) environment(instance string, d deployment) []string {
 		"WEIR_MEMORY_LIMIT=" + r.weirMemory,
 		"WEIR_HTTP_ADDR=127.0.0.1:0",
 	}
+	if r.registryURL != "" {
+		env = append(env, "WEIR_SCHEMA_REGISTRY_URL="+r.registryURL, "BENCH_INPUT_SCHEMA="+wantedSchema, "BENCH_OUTPUT_SCHEMA="+totalsSchema)
+	}
 	if d.queries {
 		env = append(env, "WEIR_HTTP_TOKEN="+queryToken)
 	}

@@ -15,6 +15,8 @@ type input struct {
 	seed   uint64
 	fields fieldOrder
 	keys   int
+	// avro is set if orders and answers are in Avro, and not JSON.
+	avro bool
 	// fills makes the first events take each key once.
 	fills bool
 	// zipf makes a key's share of the events fall as one over its rank. Otherwise all are equal.
@@ -71,6 +73,9 @@ func (e event) appendKey(b []byte) []byte {
 
 // appendValue appends about 100 bytes of JSON, or more with a long note.
 func (in input) appendValue(b []byte, e event) []byte {
+	if in.avro {
+		return e.appendAvro(b)
+	}
 	return in.fields.appendObject(b, 5, func(b []byte, field int) []byte {
 		switch field {
 		case 0:

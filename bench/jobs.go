@@ -11,6 +11,8 @@ type job struct {
 	name string
 	// steps are those of a Weir pipeline, if the job can be one.
 	steps string
+	// avro is set if the job reads and writes Avro.
+	avro bool
 	// sparse is set if there are far fewer outputs than inputs.
 	sparse bool
 	script func(input) script
@@ -37,6 +39,7 @@ const (
 // The models say what each job answers.
 var (
 	totalsJob = job{name: "totals", script: orders(totalsModel), steps: fmt.Sprintf(aggregateStep+answerStep, "")}
+	avroJob   = job{name: "avro", script: totalsJob.script, steps: totalsJob.steps, avro: true}
 	// notesJob also keeps each key's last note, and paddingJob random bytes, so that their state is large.
 	notesJob   = job{name: "notes", script: orders(totalsModel), steps: fmt.Sprintf(aggregateStep+answerStep, ", note: last(value.note)")}
 	paddingJob = job{name: "padding", script: orders(totalsModel)}
@@ -51,5 +54,8 @@ var (
 )
 
 func (j job) pipeline(source, sink string) string {
+	if j.avro {
+		source, sink = source+", format: avro, schema: "+wantedSchema, sink+", format: avro, schema: "+totalsSchema
+	}
 	return fmt.Sprintf("source: {topic: %s}\nsteps:\n%s\nsink: {topic: %s}\n", source, j.steps, sink)
 }

@@ -33,12 +33,16 @@ const absent = -1
 
 var strictJSON = sonic.Config{DisallowUnknownFields: true, CaseSensitive: true}.Froze()
 
-func answerModel(right func(e event) answer) model {
+func answerModel(in input, right func(e event) answer) model {
 	var got answer
+	decode := func(value []byte, a *answer) error { return strictJSON.Unmarshal(value, a) }
+	if in.avro {
+		decode = readAvroAnswer
+	}
 	return model{
 		read: func(value []byte) (int, error) {
 			got = answer{absent, absent, absent, absent}
-			err := strictJSON.Unmarshal(value, &got)
+			err := decode(value, &got)
 			if got.Due != absent {
 				return got.Due - timerDelay - firstMilli, err
 			}
@@ -64,12 +68,12 @@ func (t *totals) add(e event) answer {
 // totalsModel is the count of a key's orders, and the sum of their n.
 func totalsModel(in input) model {
 	byKey := make([]totals, in.keys)
-	return answerModel(func(e event) answer { return byKey[e.key].add(e) })
+	return answerModel(in, func(e event) answer { return byKey[e.key].add(e) })
 }
 
 // dedupeModel is the ID of each order that is not a repeat.
 func dedupeModel(in input) model {
-	m := answerModel(func(e event) answer { return answer{e.id, absent, absent, absent} })
+	m := answerModel(in, func(e event) answer { return answer{e.id, absent, absent, absent} })
 	m.answered = func(id int) bool { return in.event(id).id == id }
 	return m
 }
@@ -79,7 +83,7 @@ func listModel(in input) model {
 	drains := func(e event) bool { return e.n < 5 }
 	// Most inputs have no output, so it goes through them itself, as far as it has been asked.
 	lists, waiting, next := make([]totals, in.keys), map[int]answer{}, 0
-	m := answerModel(func(asked event) answer {
+	m := answerModel(in, func(asked event) answer {
 		for ; next <= asked.id; next++ {
 			e := in.event(next)
 			if a := lists[e.key].add(e); drains(e) {
@@ -96,7 +100,7 @@ func listModel(in input) model {
 // mapModel is how often the key has had this order's n.
 func mapModel(in input) model {
 	counts := make([][100]int, in.keys)
-	return answerModel(func(e event) answer {
+	return answerModel(in, func(e event) answer {
 		counts[e.key][e.n]++
 		return answer{e.id, counts[e.key][e.n], absent, absent}
 	})
@@ -106,8 +110,8 @@ func mapModel(in input) model {
 const timerDelay = 60_000
 
 // timersModel is the time of a timer that each order sets. An order with a negative ID sets none.
-func timersModel(input) model {
-	m := answerModel(func(e event) answer { return answer{absent, absent, absent, firstMilli + e.id + timerDelay} })
+func timersModel(in input) model {
+	m := answerModel(in, func(e event) answer { return answer{absent, absent, absent, firstMilli + e.id + timerDelay} })
 	m.clock = func(inputs int) []byte { return fmt.Appendf(nil, `{"id":-1,"ts":%d}`, firstMilli+inputs+timerDelay) }
 	return m
 }

@@ -90,7 +90,7 @@ func (a *audit) add(r *kgo.Record) error {
 		err = fmt.Errorf("want partition %d", want)
 	}
 	if err != nil {
-		return fmt.Errorf("wrong output at partition %d, offset %d, key %q, value %s: %w", r.Partition, r.Offset, r.Key, r.Value, err)
+		return fmt.Errorf("wrong output at partition %d, offset %d, key %q, value %q: %w", r.Partition, r.Offset, r.Key, r.Value, err)
 	}
 	return nil
 }

@@ -28,8 +28,9 @@ type run struct {
 	outputTopic string
 	dir         string
 
-	kafka     *kafka
-	instances map[string]*process // those that should be running, by name
+	registryURL string // if the job needs one
+	kafka       *kafka
+	instances   map[string]*process // those that should be running, by name
 	// audit checks the output. It reads nothing until it is asked to.
 	audit *audit
 }
@@ -37,7 +38,7 @@ type run struct {
 func newRun(s settings, w workload, c contender) *run {
 	app := "bench-" + strconv.FormatInt(time.Now().UnixNano(), 36)
 	in := w.in
-	in.seed = s.seed
+	in.seed, in.avro = s.seed, w.job.avro
 	if s.shuffle {
 		in.fields = shuffledOrder(s.seed)
 	}
@@ -95,6 +96,11 @@ func execute[M any](ctx context.Context, r *run, measure func(context.Context, *
 		return m, err
 	}
 	r.audit = newAudit(r)
+	if r.in.avro {
+		registry := r.serveRegistry()
+		defer registry.Close()
+		r.registryURL = registry.URL()
+	}
 
 	m, err = measure(ctx, r)
 	// Stopping it first shows that the contender adds no output as it ends.

@@ -4,7 +4,7 @@ package main
 type workload struct {
 	name       string
 	job        job
-	in         input // but for its seed and the order of its fields
+	in         input // but for what the flags and the job decide
 	partitions int
 	// warmUp is enough records to compile a JVM's hot paths and to fill the state, and records enough
 	// to take the quickest contender about two seconds of CPU.
@@ -30,6 +30,7 @@ var workloads = []workload{
 	fewKeys,
 	manyKeys,
 	wideTopic,
+	{name: "totals-avro", job: avroJob, in: input{keys: 10_000}, partitions: 6, warmUp: 1_500_000, records: 3_000_000},
 	{name: "totals-10kb", job: totalsJob, in: input{keys: 10_000, noteBytes: 10_000}, partitions: 6, warmUp: 100_000, records: 300_000, tuning: largeRecords},
 	{
 		name: "totals-zipf", job: notesJob, in: input{keys: 1_350_000, fills: true, zipf: true, noteBytes: 2000},

@@ -57,6 +57,11 @@
       <artifactId>jackson-core</artifactId>
       <version>2.21.7</version>
     </dependency>
+    <dependency>
+      <groupId>org.apache.avro</groupId>
+      <artifactId>avro</artifactId>
+      <version>1.12.2</version>
+    </dependency>
   </dependencies>
 
   <build>

@@ -20,6 +20,8 @@ func job() (*topology.Topology, error) {
 	switch name := os.Getenv("BENCH_JOB"); name {
 	case "totals":
 		return process("totals", jsonTopic[order](input), countAndSum), nil
+	case "avro":
+		return avroTotals(), nil
 	case "notes":
 		return process("totals", jsonTopic[notedOrder](input), keepNote), nil
 	case "padding":

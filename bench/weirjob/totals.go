@@ -7,16 +7,16 @@ import (
 )
 
 type order struct {
-	ID int64 `json:"id"`
-	N  int64 `json:"n"`
+	ID int64 `json:"id" avro:"id"`
+	N  int64 `json:"n" avro:"n"`
 }
 
 type totals struct{ Count, Sum int64 }
 
 type result struct {
-	ID    int64 `json:"id"`
-	Count int64 `json:"count"`
-	Sum   int64 `json:"sum"`
+	ID    int64 `json:"id" avro:"id"`
+	Count int64 `json:"count" avro:"count"`
+	Sum   int64 `json:"sum" avro:"sum"`
 }
 
 func (t *totals) add(o order) result {

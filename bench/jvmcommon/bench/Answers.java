@@ -28,6 +28,9 @@ final class Answers {
     }
 
     byte[] totals(long id, long count, long sum) {
+        if (Run.IS_AVRO) {
+            return Avro.OF_THREAD.get().totals(id, count, sum);
+        }
         return json.write(out -> {
             field(out, ID, id);
             field(out, COUNT, count);

@@ -19,7 +19,11 @@ public final class Order implements Json.FieldReader {
 
     static Order of(byte[] value) {
         Order order = new Order();
-        Json.read(value, order);
+        if (Run.IS_AVRO) {
+            Avro.OF_THREAD.get().read(value, order);
+        } else {
+            Json.read(value, order);
+        }
         return order;
     }
 

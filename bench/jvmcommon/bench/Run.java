@@ -18,6 +18,7 @@ final class Run {
     static final String STANDBYS = env("BENCH_STANDBYS");
     static final String JOB = env("BENCH_JOB");
     static final boolean IS_NEXMARK = JOB.matches("q\\d+");
+    static final boolean IS_AVRO = JOB.equals("avro");
     static final int PARTITIONS = Integer.parseInt(env("BENCH_PARTITIONS"));
     static final long ROCKSDB_MIB = Long.getLong("bench.rocksdb.mib");
 

@@ -20,7 +20,7 @@ final class OrderJobs {
 
     static DataStream<Output> build(StreamExecutionEnvironment env) {
         Job job = switch (Run.JOB) {
-            case "totals" -> new Totals();
+            case "totals", "avro" -> new Totals();
             case "notes" -> new Notes();
             case "dedupe" -> new Dedupe();
             case "list" -> new ListAppends();

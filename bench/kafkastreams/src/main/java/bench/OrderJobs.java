@@ -23,7 +23,7 @@ final class OrderJobs {
     static KStream<byte[], byte[]> build(StreamsBuilder builder, KStream<byte[], byte[]> orders) {
         builder.addStateStore(Run.JOB.equals("dedupe") ? Dedupe.store() : Step.store(STORE));
         ProcessorSupplier<byte[], byte[], byte[], byte[]> job = switch (Run.JOB) {
-            case "totals", "notes" -> Totals::new;
+            case "totals", "avro", "notes" -> Totals::new;
             case "dedupe" -> Dedupe::new;
             case "list" -> ListAppends::new;
             case "map" -> MapUpdates::new;
