@@ -17,6 +17,8 @@ type input struct {
 	keys   int
 	// avro is set if orders and answers are in Avro, and not JSON.
 	avro bool
+	// textKeys is set if the contender writes a number in a key as text, which a pipeline must.
+	textKeys bool
 	// fills makes the first events take each key once.
 	fills bool
 	// zipf makes a key's share of the events fall as one over its rank. Otherwise all are equal.

@@ -9,8 +9,8 @@ import (
 // A job is what every contender does to the input. Their programs know it by its name.
 type job struct {
 	name string
-	// steps are those of a Weir pipeline, if the job can be one.
-	steps string
+	// steps are those of a Weir pipeline, if the job can be one. source and sink add to their settings.
+	source, steps, sink string
 	// avro is set if the job reads and writes Avro.
 	avro bool
 	// sparse is set if there are far fewer outputs than inputs.
@@ -39,7 +39,10 @@ const (
 // The models say what each job answers.
 var (
 	totalsJob = job{name: "totals", script: orders(totalsModel), steps: fmt.Sprintf(aggregateStep+answerStep, "")}
-	avroJob   = job{name: "avro", script: totalsJob.script, steps: totalsJob.steps, avro: true}
+	avroJob   = job{
+		name: "avro", script: totalsJob.script, avro: true,
+		source: ", format: avro, schema: " + wantedSchema, steps: totalsJob.steps, sink: ", format: avro, schema: " + totalsSchema,
+	}
 	// notesJob also keeps each key's last note, and paddingJob random bytes, so that their state is large.
 	notesJob   = job{name: "notes", script: orders(totalsModel), steps: fmt.Sprintf(aggregateStep+answerStep, ", note: last(value.note)")}
 	paddingJob = job{name: "padding", script: orders(totalsModel)}
@@ -54,8 +57,5 @@ var (
 )
 
 func (j job) pipeline(source, sink string) string {
-	if j.avro {
-		source, sink = source+", format: avro, schema: "+wantedSchema, sink+", format: avro, schema: "+totalsSchema
-	}
-	return fmt.Sprintf("source: {topic: %s}\nsteps:\n%s\nsink: {topic: %s}\n", source, j.steps, sink)
+	return fmt.Sprintf("source: {topic: %s}\nsteps:\n%s\nsink: {topic: %s}\n", source+j.source, j.steps, sink+j.sink)
 }

@@ -26,16 +26,36 @@ const (
 type auctions struct {
 	query     string
 	generator nexmark.Generator
-	fields    fieldOrder
+	in        input
 	skipped   int64
 	backlog   []nexmark.Event
 	awaited   map[batch.Result]int
 }
 
+// nexmarkSteps has the queries that a pipeline can do. It has no join without a bound, for query 3,
+// and no list in a window, for the ties of 5 and 7.
+var nexmarkSteps = map[string]string{
+	"q8": `
+  - filter: value.person != nil || value.auction != nil
+  - key_by: value.person?.id ?? value.auction.seller
+  - window:
+      name: activity
+      tumbling: 10s
+      fields: {name: 'max(value.person?.name ?? "")', seller: 'max(value.auction?.seller ?? -1)'}
+  - filter: value.name != "" && value.seller >= 0
+  - map: '{"end": value.window_end, "person": value.seller, "name": value.name}'`,
+	"q11": `
+  - filter: value.bid != nil
+  - key_by: value.bid.bidder
+  - window: {name: counts, session: 10s, fields: {bids: count()}}
+  - map: '{"bidder": int(key), "start": value.window_start, "end": value.window_end, "bids": value.bids}'`,
+}
+
 func nexmarkJob(query string) job {
-	return job{name: query, sparse: true, script: func(in input) script {
+	const source = ", time: value.time, out_of_order: 1s"
+	return job{name: query, source: source, steps: nexmarkSteps[query], sparse: true, script: func(in input) script {
 		g := nexmark.Generator{Seed: in.seed, Start: time.UnixMilli(firstMilli), Rate: nexmarkRate}
-		return &auctions{query: query, generator: g, fields: in.fields, awaited: map[batch.Result]int{}}
+		return &auctions{query: query, generator: g, in: in, awaited: map[batch.Result]int{}}
 	}}
 }
 
@@ -48,7 +68,7 @@ func (a *auctions) record(id int) *kgo.Record {
 
 // appendEvent gives what encoding/json would, but with the fields in any order.
 func (a *auctions) appendEvent(b []byte, e nexmark.Event) []byte {
-	return a.fields.appendObject(b, 2, func(b []byte, field int) []byte {
+	return a.in.fields.appendObject(b, 2, func(b []byte, field int) []byte {
 		switch {
 		case field == 0:
 			return member{name: "time", number: e.Time}.append(b)
@@ -65,7 +85,7 @@ func (a *auctions) appendEvent(b []byte, e nexmark.Event) []byte {
 }
 
 func (a *auctions) appendMembers(b []byte, members []member) []byte {
-	return a.fields.appendObject(b, len(members), func(b []byte, field int) []byte { return members[field].append(b) })
+	return a.in.fields.appendObject(b, len(members), func(b []byte, field int) []byte { return members[field].append(b) })
 }
 
 // A member of a JSON object is its text, or its number if it has none.
@@ -94,15 +114,26 @@ func (a *auctions) endBacklog(_, to int) (outputs int, clock []byte) {
 }
 
 func (a *auctions) add(r *kgo.Record) error {
-	if len(r.Key) != 8 {
-		return errors.New("want a key of 8 bytes")
+	key, err := a.outputKey(r.Key)
+	if err != nil {
+		return err
 	}
-	result := batch.Result{Key: int64(binary.BigEndian.Uint64(r.Key)), Value: string(r.Value)}
+	result := batch.Result{Key: key, Value: string(r.Value)}
 	if a.awaited[result] == 0 {
 		return errors.New("repeated, or not among the model's results")
 	}
 	a.awaited[result]--
 	return nil
+}
+
+func (a *auctions) outputKey(key []byte) (int64, error) {
+	if a.in.textKeys {
+		return strconv.ParseInt(string(key), 10, 64)
+	}
+	if len(key) != 8 {
+		return 0, errors.New("want a key of 8 bytes")
+	}
+	return int64(binary.BigEndian.Uint64(key)), nil
 }
 
 func (a *auctions) finish(int) error {

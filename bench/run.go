@@ -38,7 +38,7 @@ type run struct {
 func newRun(s settings, w workload, c contender) *run {
 	app := "bench-" + strconv.FormatInt(time.Now().UnixNano(), 36)
 	in := w.in
-	in.seed, in.avro = s.seed, w.job.avro
+	in.seed, in.avro, in.textKeys = s.seed, w.job.avro, c.name == weirPipeline.name
 	if s.shuffle {
 		in.fields = shuffledOrder(s.seed)
 	}
