@@ -26,7 +26,7 @@ func (t *totals) add(o order) result {
 }
 
 func countAndSum(s *topology.Scope[string, result]) topology.Handler[string, order] {
-	state := stores.NewValue(s.State, "totals", codec.Struct[totals]())
+	state := stores.NewValue(s.State, "totals", codec.Packed[totals]())
 	return func(r topology.Record[string, order]) error {
 		t, _ := state.Get()
 		s.Emit(t.add(r.Value))

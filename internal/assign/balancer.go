@@ -1,9 +1,12 @@
 package assign
 
 import (
+	"bytes"
+	"compress/flate"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"sync"
@@ -14,7 +17,8 @@ import (
 )
 
 // A Balancer carries [Plan] over Kafka's classic group protocol. A member's user
-// data is its [Member] as JSON, and an assignment's is a [Verdict].
+// data is its [Member] as JSON, and an assignment's is a [Verdict] as JSON, deflated. Each verdict
+// lists every member and task, and a broker stores them all in one record.
 type Balancer struct {
 	// Groups is this member's job.
 	Groups map[string]Group
@@ -103,7 +107,8 @@ func (b *Balancer) ParseSyncAssignment(data []byte) (map[string][]int32, error) 
 		return nil, fmt.Errorf("reading the assignment: %w", err)
 	}
 	v := new(Verdict)
-	if json.Unmarshal(assignment.UserData, v) != nil {
+	const maxBytes = 64 << 20
+	if json.NewDecoder(io.LimitReader(flate.NewReader(bytes.NewReader(assignment.UserData)), maxBytes)).Decode(v) != nil {
 		v.Rejoin = true // the leader left this member out
 	}
 	b.verdict.Store(v)
@@ -163,12 +168,17 @@ func (r *round) Balance(partitions map[string]int32) kgo.IntoSyncAssignment {
 			}
 		}
 	}
+	deflater, _ := flate.NewWriter(nil, flate.DefaultCompression) // the level is valid
 	for i, share := range shares {
 		var assignment kmsg.ConsumerMemberAssignment
 		for _, topic := range slices.Sorted(maps.Keys(share.Partitions)) {
 			assignment.Topics = append(assignment.Topics, kmsg.ConsumerMemberAssignmentTopic{Topic: topic, Partitions: share.Partitions[topic]})
 		}
-		assignment.UserData = encode(Verdict{share, jobs[i], uniform, peers, owners})
+		var data bytes.Buffer
+		deflater.Reset(&data)
+		_, _ = deflater.Write(encode(Verdict{share, jobs[i], uniform, peers, owners})) // a buffer takes it all
+		_ = deflater.Close()
+		assignment.UserData = data.Bytes()
 		r.assignments[i].MemberAssignment = assignment.AppendTo(nil)
 	}
 	return r
