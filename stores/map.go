@@ -63,11 +63,36 @@ func (m *Map[K, V]) entry(key K) uint32 {
 	return index
 }
 
+// existing is entry, but adds none for a key that is known to have no value.
+func (m *Map[K, V]) existing(key K) (index uint32, ok bool) {
+	c, full := m.collection, m.key(key)
+	if len(c.slots) > 0 {
+		index = c.lookup(full, hashKey(full)).entry
+	}
+	switch {
+	case index > 0:
+		index--
+	case c.whole || c.covers(full):
+		return 0, false
+	default:
+		index, _ = c.find(full)
+	}
+	c.use(index)
+	return index, true
+}
+
+func (m *Map[K, V]) read(key K) []byte {
+	if index, ok := m.existing(key); ok {
+		return m.collection.read(index)
+	}
+	return nil
+}
+
 // Get returns the value under key, and whether there is one.
-func (m *Map[K, V]) Get(key K) (V, bool) { return m.values.decode(m.collection.read(m.entry(key))) }
+func (m *Map[K, V]) Get(key K) (V, bool) { return m.values.decode(m.read(key)) }
 
 // Contains reports whether there is a value under key. For a TTL, it is a read.
-func (m *Map[K, V]) Contains(key K) bool { return m.collection.read(m.entry(key)) != nil }
+func (m *Map[K, V]) Contains(key K) bool { return m.read(key) != nil }
 
 // IsEmpty reports whether there is no entry that a read could return. It
 // refreshes nothing.
@@ -124,7 +149,12 @@ func (m *Map[K, V]) PutAll(entries iter.Seq2[K, V]) {
 }
 
 // Remove deletes the entry under key, if there is one.
-func (m *Map[K, V]) Remove(key K) { m.writable().remove(m.entry(key)) }
+func (m *Map[K, V]) Remove(key K) {
+	c := m.writable()
+	if index, ok := m.existing(key); ok {
+		c.remove(index)
+	}
+}
 
 // RemoveBefore deletes the entries whose encoded keys are before that of end.
 func (m *Map[K, V]) RemoveBefore(end K) {
