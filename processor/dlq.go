@@ -156,5 +156,6 @@ func (d *deadLetters) markAll(ctx context.Context, reset bool) (*kgo.Record, err
 	}
 	value, _ := json.Marshal(mark) // strings and integers always encode
 	record := &kgo.Record{Topic: replayedTopic(d.AppID), Key: []byte("replayed"), Value: value}
-	return record, d.provide(ctx, topicSpec{record.Topic, 1, changelog.PositionSettings()})
+	// If the mark expired, every dead letter would be sent back again.
+	return record, d.provideChecked(ctx, topicSpec{record.Topic, 1, changelog.PositionSettings()}, checkKeptForever)
 }

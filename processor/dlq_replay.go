@@ -165,7 +165,8 @@ func (r *dlqReplay) take(ctx context.Context, l *letter) error {
 	}
 	name := replayTopic(r.AppID, source)
 	if _, ok := r.made[name]; !ok {
-		err := cmp.Or(topology.CheckTopicName(name), r.provide(ctx, topicSpec{name, int32(len(positions)), rekeySettings(int(r.batchBytes(r.topic.Name)))}))
+		spec := topicSpec{name, int32(len(positions)), rekeySettings(int(r.batchBytes(r.topic.Name)))}
+		err := cmp.Or(topology.CheckTopicName(name), r.provideChecked(ctx, spec, checkRekeyTopic))
 		if err == nil {
 			r.made[name], err = r.describe(ctx, name)
 		}

@@ -18,6 +18,14 @@ func retentionTooShort(topic string, s cluster.Settings) error {
 		topic, s.Text("cleanup.policy"), s.Text("retention.ms"))
 }
 
+// checkKeptForever is for a log whose last record must never expire.
+func checkKeptForever(topic string, s cluster.Settings) error {
+	if changelog.Kept(s) != changelog.Forever {
+		return retentionTooShort(topic, s)
+	}
+	return changelog.Check(topic, s)
+}
+
 // checkRetention fails for one that did not suit the old TTL either, and so was set by someone else.
 func checkRetention(topic string, s cluster.Settings, ttl time.Duration, committed *task.StatePosition) error {
 	kept := changelog.Kept(s)

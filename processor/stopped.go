@@ -160,6 +160,21 @@ func (a *stoppedApp) provide(ctx context.Context, spec topicSpec) error {
 	}
 }
 
+// provideChecked is provide for a topic that someone else may have made, with other settings.
+func (a *stoppedApp) provideChecked(ctx context.Context, spec topicSpec, check func(string, cluster.Settings) error) error {
+	topics, err := cluster.Describe(ctx, a.client, spec.name)
+	if len(topics) > 0 {
+		var settings map[string]cluster.Settings
+		if settings, err = cluster.ReadSettings(ctx, a.client, spec.name); err == nil {
+			err = check(spec.name, settings[spec.name])
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return a.provide(ctx, spec)
+}
+
 // commit writes records, of which there is at least one, and the group's offsets in
 // one transaction.
 func (a *stoppedApp) commit(ctx context.Context, records []*kgo.Record, offsets []kmsg.TxnOffsetCommitRequestTopic) error {

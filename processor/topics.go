@@ -136,8 +136,8 @@ func (l *layout) settingProblems(g *groupLayout) (all []error) {
 	for _, name := range g.logs {
 		switch {
 		case !l.exists(name):
-		case name == g.positionTopic() && changelog.Kept(l.settings[name]) != changelog.Forever:
-			all = append(all, retentionTooShort(name, l.settings[name]))
+		case name == g.positionTopic():
+			all = append(all, checkKeptForever(name, l.settings[name]))
 		default:
 			all = append(all, changelog.Check(name, l.settings[name]))
 		}

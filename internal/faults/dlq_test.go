@@ -195,3 +195,16 @@ func TestDeadLettersFromBeforeAResetAreNotReplayed(t *testing.T) {
 	a.command("reset", "--yes", "--dead-letters").Exits(0, "Done")
 	a.hasTopics(a.in, a.out)
 }
+
+func TestAReplayRefusesTopicsThatWouldLoseItsRecords(t *testing.T) {
+	a := newApp(t, stock, 1)
+	a.failing(false, "bad")
+	a.feedBad("bad", 2)
+	a.run(t.TempDir(), 0)
+	copies, mark := a.Topic(a.in+"-replay", 1, "cleanup.policy=compact"), a.Topic("replayed", 1, "retention.ms=604800000")
+	a.command("dlq", "replay", "--yes").Exits(1, copies, "set it to delete")
+	a.Delete(copies)
+	a.command("dlq", "replay", "--yes").Exits(1, mark, "set cleanup.policy to compact")
+	a.Delete(mark)
+	a.command("dlq", "replay", "--yes").Exits(0, "sent back")
+}
