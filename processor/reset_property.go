@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -170,8 +171,14 @@ func (p *property) follow(ctx context.Context, source string) error {
 			if !slices.Contains(declared, name) && !slices.Contains(dropped, name) {
 				return false, nil
 			}
-			if made, err := p.madeFor(ctx, topic, kind); !made || lost || slices.Contains(dropped, name) {
-				return made, err
+			if made, err := p.madeFor(ctx, topic, kind); !made {
+				return false, err
+			}
+			if taken, err := p.isAnothers(ctx, topic); taken || err != nil {
+				return false, err
+			}
+			if lost || slices.Contains(dropped, name) {
+				return true, nil
 			}
 			// If it is empty, the service made it and has yet to commit.
 			used, err := p.hasRecords(ctx, topic, topic.All()...)
@@ -188,6 +195,34 @@ func (p *property) follow(ctx context.Context, source string) error {
 		}
 	}
 	return nil
+}
+
+// isAnothers reports whether another application's position has a topic for its changelog.
+func (p *property) isAnothers(ctx context.Context, log cluster.Topic) (bool, error) {
+	all, err := p.admin.ListTopics(ctx)
+	if err != nil {
+		return false, fmt.Errorf("listing the topics: %w", err)
+	}
+	// Two IDs can give the same name only if they begin with the same word.
+	word, _, _ := strings.Cut(p.AppID, "-")
+	for _, name := range all.Names() {
+		if !strings.HasPrefix(name, word+"-") || !strings.HasSuffix(name, "-position") || slices.Contains(p.owned, name) {
+			continue
+		}
+		_, values, err := p.lastValues(ctx, name)
+		if err != nil {
+			return false, fmt.Errorf("finding out whose topic %q is: %w", log.Name, err)
+		}
+		for _, value := range values {
+			position, _ := task.ParsePosition(value) // what is not a position names no state
+			for state, at := range position.States {
+				if at != nil && at.TopicID == log.ID.String() && changelog.StateTopic(p.AppID, state) != log.Name {
+					return true, nil
+				}
+			}
+		}
+	}
+	return false, nil
 }
 
 func snapshotPath(app, source string, positions cluster.TopicID, partition int32) string {

@@ -46,6 +46,7 @@ func TestResetDeletesOnlyWhatIsTheApplications(t *testing.T) {
 	changed.use("{source: {topic: $OUT}, steps: [dedupe: {name: renamed}], sink: {topic: $IN}}")
 	changed.command("reset").Exits(0, "topic "+a.changelog(), "snapshots of 1 tasks", "add --dead-letters", "add --yes")
 	a.with(a.pipeline("renamed")).command("reset").Exits(0, lookalike+": nothing shows")
+	a.with("WEIR_DROP_STATES=eu-totals").command("reset").Exits(0, a.App+"-eu-totals-changelog: nothing shows")
 	changed.killAt(kmsg.DeleteTopics, 1, "reset", "--yes")
 	a.start(dir).Exits(1, "has begun and not finished")
 	changed.command("reset", "--yes", "--json").Exits(0, `"done":true`)
