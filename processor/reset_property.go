@@ -3,6 +3,7 @@ package processor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -56,10 +57,40 @@ func findProperty(ctx context.Context, a *application, deadLetters bool) (p *pro
 	if err != nil {
 		return nil, err
 	}
-	asked := func(cluster.Topic) (bool, error) { return deadLetters, nil }
+	isLog := func(topic cluster.Topic) (bool, error) { return p.madeFor(ctx, topic, changelog.Check) }
+	// The mark stays for as long as the dead letters do, or they could be replayed again.
 	return p, cmp.Or(
-		p.claim(ctx, planTopic(a.AppID), func(topic cluster.Topic) (bool, error) { return p.madeFor(ctx, topic, changelog.Check) }),
-		p.claim(ctx, deadLetterTopic(a.AppID), asked), p.claim(ctx, replayedTopic(a.AppID), asked))
+		p.claim(ctx, planTopic(a.AppID), isLog),
+		p.claim(ctx, deadLetterTopic(a.AppID), func(topic cluster.Topic) (_ bool, err error) {
+			if deadLetters {
+				deadLetters, err = p.hasOnlyDeadLetters(ctx, topic)
+			}
+			return deadLetters, err
+		}),
+		p.claim(ctx, replayedTopic(a.AppID), func(topic cluster.Topic) (bool, error) {
+			if !deadLetters {
+				return false, nil
+			}
+			return isLog(topic)
+		}))
+}
+
+func (p *property) hasOnlyDeadLetters(ctx context.Context, topic cluster.Topic) (bool, error) {
+	bounds, err := p.bounds(ctx, topic)
+	for partition := 0; err == nil && partition < len(bounds); partition++ {
+		err = p.read(ctx, topic, int32(partition), bounds[partition], func(records []*kgo.Record, _ int64) error {
+			for _, record := range records {
+				if _, err := task.ParseDeadLetter(record); err != nil {
+					return errFound
+				}
+			}
+			return nil
+		})
+	}
+	if errors.Is(err, errFound) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // claim takes a topic for the application's, if it exists and proof says so.

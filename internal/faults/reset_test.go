@@ -75,3 +75,13 @@ func TestACopyOutlivesAPositionTopicThatWasNotReset(t *testing.T) {
 	a.command("reset", "--yes").Exits(0, "topic "+a.changelog())
 	a.hasTopics(a.in, a.out, a.App+"-dlq")
 }
+
+func TestResetKeepsAUsersTopicsThatAreNamedLikeThoseOfDeadLetters(t *testing.T) {
+	a := newApp(t, stock, 1)
+	letters, mark := a.Topic("dlq", 1), a.Topic("replayed", 1)
+	a.Produce(&kgo.Record{Topic: letters, Value: []byte("a user's own")})
+	a.command("reset", "--yes", "--dead-letters").Exits(0, letters+": nothing shows", mark+": nothing shows")
+	a.Delete(letters)
+	a.command("reset", "--yes", "--dead-letters").Exits(0, mark+": nothing shows")
+	a.hasTopics(a.in, a.out, mark)
+}
