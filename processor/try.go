@@ -126,7 +126,10 @@ func (t *try) chooseFiles(sources []string) error {
 			if f.topic, f.path, f.named = strings.Cut(arg, "="); !f.named {
 				return usageError{err}
 			}
-			if err := t.checkInput(f.topic); err != nil {
+			if _, err = os.Stat(f.path); f.path == "-" {
+				err = nil
+			}
+			if err := cmp.Or(t.checkInput(f.topic), err); err != nil {
 				return usageError{err}
 			}
 		}

@@ -3,6 +3,7 @@ package processor
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -198,4 +199,11 @@ func TestDescribe(t *testing.T) {
   t0 --> g0
   t1(["end"])
   g0 --> t1`)
+}
+
+func TestTryFindsEveryFileBeforeItReadsAny(t *testing.T) {
+	out, _, err := offline(t, compiled(t, "{source: {topic: in}, sink: {topic: out}}"), "1\n", "try", "in=-", "in=missing.jsonl")
+	if !errors.As(err, new(usageError)) || out != "" {
+		t.Errorf("%v, after %q", err, out)
+	}
 }
