@@ -237,17 +237,21 @@ func (c *Config) complete(jobName string) error {
 	return errors.Join(mistakes...)
 }
 
-// offline returns the settings for a command that talks to no broker, so that no other can be
+// offlineConfig reads the settings for a command that talks to no broker, so that no other can be
 // missing or wrong.
-func (c *Config) offline(job *topology.Topology) Config {
-	kept := Config{Brokers: []string{"unused:0"}, AppID: c.AppID, MemoryLimit: c.MemoryLimit, OnError: c.OnError, LogLevel: c.LogLevel, LogFormat: c.LogFormat}
+func offlineConfig(getenv func(string) string, job *topology.Topology) (Config, error) {
+	variables := map[string]string{"WEIR_BROKERS": "unused:0"}
+	for _, name := range []string{"WEIR_APP_ID", "WEIR_MEMORY_LIMIT", "WEIR_ON_ERROR", "WEIR_LOG_LEVEL", "WEIR_LOG_FORMAT"} {
+		variables[name] = getenv(name)
+	}
+	c, err := readConfig(variables)
 	if job != nil && job.Name() == "" {
-		kept.AppID = cmp.Or(c.AppID, "app")
+		c.AppID = cmp.Or(c.AppID, "app")
 	}
 	if !haveRocksDB {
-		kept.StateBackend = backendMemory
+		c.StateBackend = backendMemory
 	}
-	return kept
+	return c, err
 }
 
 func isAddress(s string) bool {

@@ -75,7 +75,7 @@ func runMain(load func() (*topology.Topology, error)) int {
 	config, unreadable := ConfigFromEnv()
 	job, err := load()
 	if call != nil && call.command.offline {
-		config, unreadable = config.offline(job), nil
+		config, unreadable = offlineConfig(os.Getenv, job)
 	}
 	if err == nil {
 		err = prepare(job, &config)

@@ -34,8 +34,9 @@ func offline(t *testing.T, job *topology.Topology, input string, args ...string)
 	t.Helper()
 	call, err := parseCommand(args)
 	rig.Check(t, err)
-	config := (&Config{MemoryLimit: minMemory}).offline(job)
-	rig.Check(t, prepare(job, &config))
+	config, err := offlineConfig(func(string) string { return "" }, job)
+	config.MemoryLimit = minMemory
+	rig.Check(t, err, prepare(job, &config))
 	var stdout, stderr bytes.Buffer
 	call.Config, call.job, call.in, call.out, call.errs = &config, job, strings.NewReader(input), &stdout, &stderr
 	err = call.run(t.Context(), call)
@@ -205,5 +206,13 @@ func TestTryFindsEveryFileBeforeItReadsAny(t *testing.T) {
 	out, _, err := offline(t, compiled(t, "{source: {topic: in}, sink: {topic: out}}"), "1\n", "try", "in=-", "in=missing.jsonl")
 	if !errors.As(err, new(usageError)) || out != "" {
 		t.Errorf("%v, after %q", err, out)
+	}
+}
+
+func TestTryChecksOnlyTheSettingsThatItUses(t *testing.T) {
+	variables := map[string]string{"WEIR_MEMORY_LIMIT": "lots", "WEIR_COMMIT_INTERVAL": "soon"}
+	_, err := offlineConfig(func(name string) string { return variables[name] }, nil)
+	if got := fmt.Sprint(err); !strings.Contains(got, "WEIR_MEMORY_LIMIT") || strings.Contains(got, "WEIR_COMMIT_INTERVAL") {
+		t.Error(got)
 	}
 }
