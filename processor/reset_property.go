@@ -3,9 +3,11 @@ package processor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -55,10 +57,40 @@ func findProperty(ctx context.Context, a *application, deadLetters bool) (p *pro
 	if err != nil {
 		return nil, err
 	}
-	asked := func(cluster.Topic) (bool, error) { return deadLetters, nil }
+	isLog := func(topic cluster.Topic) (bool, error) { return p.madeFor(ctx, topic, changelog.Check) }
+	// The mark stays for as long as the dead letters do, or they could be replayed again.
 	return p, cmp.Or(
-		p.claim(ctx, planTopic(a.AppID), func(topic cluster.Topic) (bool, error) { return p.madeFor(ctx, topic, changelog.Check) }),
-		p.claim(ctx, deadLetterTopic(a.AppID), asked), p.claim(ctx, replayedTopic(a.AppID), asked))
+		p.claim(ctx, planTopic(a.AppID), isLog),
+		p.claim(ctx, deadLetterTopic(a.AppID), func(topic cluster.Topic) (_ bool, err error) {
+			if deadLetters {
+				deadLetters, err = p.hasOnlyDeadLetters(ctx, topic)
+			}
+			return deadLetters, err
+		}),
+		p.claim(ctx, replayedTopic(a.AppID), func(topic cluster.Topic) (bool, error) {
+			if !deadLetters {
+				return false, nil
+			}
+			return isLog(topic)
+		}))
+}
+
+func (p *property) hasOnlyDeadLetters(ctx context.Context, topic cluster.Topic) (bool, error) {
+	bounds, err := p.bounds(ctx, topic)
+	for partition := 0; err == nil && partition < len(bounds); partition++ {
+		err = p.read(ctx, topic, int32(partition), bounds[partition], func(records []*kgo.Record, _ int64) error {
+			for _, record := range records {
+				if _, err := task.ParseDeadLetter(record); err != nil {
+					return errFound
+				}
+			}
+			return nil
+		})
+	}
+	if errors.Is(err, errFound) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // claim takes a topic for the application's, if it exists and proof says so.
@@ -170,8 +202,14 @@ func (p *property) follow(ctx context.Context, source string) error {
 			if !slices.Contains(declared, name) && !slices.Contains(dropped, name) {
 				return false, nil
 			}
-			if made, err := p.madeFor(ctx, topic, kind); !made || lost || slices.Contains(dropped, name) {
-				return made, err
+			if made, err := p.madeFor(ctx, topic, kind); !made {
+				return false, err
+			}
+			if taken, err := p.isAnothers(ctx, topic); taken || err != nil {
+				return false, err
+			}
+			if lost || slices.Contains(dropped, name) {
+				return true, nil
 			}
 			// If it is empty, the service made it and has yet to commit.
 			used, err := p.hasRecords(ctx, topic, topic.All()...)
@@ -188,6 +226,34 @@ func (p *property) follow(ctx context.Context, source string) error {
 		}
 	}
 	return nil
+}
+
+// isAnothers reports whether another application's position has a topic for its changelog.
+func (p *property) isAnothers(ctx context.Context, log cluster.Topic) (bool, error) {
+	all, err := p.admin.ListTopics(ctx)
+	if err != nil {
+		return false, fmt.Errorf("listing the topics: %w", err)
+	}
+	// Two IDs can give the same name only if they begin with the same word.
+	word, _, _ := strings.Cut(p.AppID, "-")
+	for _, name := range all.Names() {
+		if !strings.HasPrefix(name, word+"-") || !strings.HasSuffix(name, "-position") || slices.Contains(p.owned, name) {
+			continue
+		}
+		_, values, err := p.lastValues(ctx, name)
+		if err != nil {
+			return false, fmt.Errorf("finding out whose topic %q is: %w", log.Name, err)
+		}
+		for _, value := range values {
+			position, _ := task.ParsePosition(value) // what is not a position names no state
+			for state, at := range position.States {
+				if at != nil && at.TopicID == log.ID.String() && changelog.StateTopic(p.AppID, state) != log.Name {
+					return true, nil
+				}
+			}
+		}
+	}
+	return false, nil
 }
 
 func snapshotPath(app, source string, positions cluster.TopicID, partition int32) string {

@@ -46,6 +46,7 @@ func TestResetDeletesOnlyWhatIsTheApplications(t *testing.T) {
 	changed.use("{source: {topic: $OUT}, steps: [dedupe: {name: renamed}], sink: {topic: $IN}}")
 	changed.command("reset").Exits(0, "topic "+a.changelog(), "snapshots of 1 tasks", "add --dead-letters", "add --yes")
 	a.with(a.pipeline("renamed")).command("reset").Exits(0, lookalike+": nothing shows")
+	a.with("WEIR_DROP_STATES=eu-totals").command("reset").Exits(0, a.App+"-eu-totals-changelog: nothing shows")
 	changed.killAt(kmsg.DeleteTopics, 1, "reset", "--yes")
 	a.start(dir).Exits(1, "has begun and not finished")
 	changed.command("reset", "--yes", "--json").Exits(0, `"done":true`)
@@ -73,4 +74,14 @@ func TestACopyOutlivesAPositionTopicThatWasNotReset(t *testing.T) {
 	a.command("state", "dump").Exits(1, "the position is lost")
 	a.command("reset", "--yes").Exits(0, "topic "+a.changelog())
 	a.hasTopics(a.in, a.out, a.App+"-dlq")
+}
+
+func TestResetKeepsAUsersTopicsThatAreNamedLikeThoseOfDeadLetters(t *testing.T) {
+	a := newApp(t, stock, 1)
+	letters, mark := a.Topic("dlq", 1), a.Topic("replayed", 1)
+	a.Produce(&kgo.Record{Topic: letters, Value: []byte("a user's own")})
+	a.command("reset", "--yes", "--dead-letters").Exits(0, letters+": nothing shows", mark+": nothing shows")
+	a.Delete(letters)
+	a.command("reset", "--yes", "--dead-letters").Exits(0, mark+": nothing shows")
+	a.hasTopics(a.in, a.out, mark)
 }
