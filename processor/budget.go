@@ -28,7 +28,7 @@ const maxTail = 192 << 20
 
 // fixedBytes is what the process takes before it has done anything: code, threads
 // and the databases' own structures.
-const fixedBytes = 84 << 20
+const fixedBytes = 90 << 20
 
 func newBudget(c *Config) budget {
 	free := int64(c.MemoryLimit) - fixedBytes

@@ -111,6 +111,9 @@ func listDeadLetters(ctx context.Context, call *invocation, all bool) error {
 	if err != nil {
 		return err
 	}
+	if letters.topic.Partitions() == 0 && call.OnError != onErrorStop {
+		return fmt.Errorf("topic %q does not exist: check WEIR_APP_ID, or else the application has never run", deadLetterTopic(call.AppID))
+	}
 	out, count := bufio.NewWriter(call.out), 0
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)

@@ -183,6 +183,7 @@ func TestAReplayThatIsLostStopsTheServiceUntilItIsCancelled(t *testing.T) {
 func TestDeadLettersFromBeforeAResetAreNotReplayed(t *testing.T) {
 	a := newApp(t, stock, 1)
 	a.failing(false, "bad")
+	a.command("dlq", "list").Exits(1, "check WEIR_APP_ID")
 	count := a.feedBad("bad", 2)
 	a.run(t.TempDir(), 0)
 	a.command("reset", "--yes").Exits(0, "Done")

@@ -60,7 +60,7 @@ func (a *app) held(state string) int {
 
 func TestAListAndAMapOfAHundredThousand(t *testing.T) {
 	const size = 100_000
-	a := newKeeper(t, 1, "WEIR_MEMORY_LIMIT=140MiB")
+	a := newKeeper(t, 1, "WEIR_MEMORY_LIMIT=146MiB")
 	dir := t.TempDir()
 	p := a.start(dir)
 	for start := range int64(2) {
