@@ -177,7 +177,7 @@ func (r *avroReader) blocks(p *avroPlan, depth int, opening, closing byte) {
 }
 
 func (r *avroReader) record(p *avroPlan, depth int) {
-	r.out = append(r.out, '{')
+	r.out = append(append(r.out, '{'), p.tag...)
 	for i, field := range p.parts {
 		if field == nil { // the plan is still being made, so this is a default that holds its own record
 			r.fail(errTooDeep)

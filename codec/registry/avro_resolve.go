@@ -18,6 +18,8 @@ type avroPlan struct {
 	labels []string
 	// defaults has the fields that the writer lacks, each with a comma.
 	defaults []byte
+	// tag is a record's typeField with a comma, if it is read into a tagged union.
+	tag string
 	// err is set if the types do not match. In a union, that matters only to a value of that branch.
 	err error
 }
@@ -43,14 +45,19 @@ func (s *avroSchema) reading(writer schema) (toJSON, error) {
 }
 
 func (r *avroResolver) plan(from, to *avroType) *avroPlan {
-	if from.kind != avroUnion && to.kind == avroUnion {
-		to = bestBranch(from, to)
+	pair, tag := [2]*avroType{from, to}, ""
+	if union := to; from.kind != avroUnion && union.kind == avroUnion {
+		if to = bestBranch(from, union); union.tagged && to.kind == avroRecord {
+			tag = fmt.Sprintf("%q:%q,", typeField, to.fullName)
+		} else {
+			pair[1] = to
+		}
 	}
-	if p := r.plans[[2]*avroType{from, to}]; p != nil {
+	if p := r.plans[pair]; p != nil {
 		return p
 	}
-	p := &avroPlan{from: from, to: to}
-	r.plans[[2]*avroType{from, to}] = p
+	p := &avroPlan{from: from, to: to, tag: tag}
+	r.plans[pair] = p
 	switch {
 	case from.kind == avroUnion:
 		for _, branch := range from.branches {
@@ -119,10 +126,8 @@ func (r *avroResolver) fields(p *avroPlan) (err error) {
 // bestBranch returns the union itself if none will do.
 func bestBranch(from, union *avroType) *avroType {
 	// Two branches may have one name in different namespaces.
-	if slices.Contains(union.branches, from) {
-		return from
-	}
-	for _, matches := range []func(from, to *avroType) bool{same, promotes} {
+	exactly := func(from, to *avroType) bool { return same(from, to) && from.fullName == to.fullName }
+	for _, matches := range []func(from, to *avroType) bool{exactly, same, promotes} {
 		for _, branch := range union.branches {
 			if matches(from, branch) {
 				return branch

@@ -45,6 +45,7 @@ type avroType struct {
 	kind avroKind
 	// name has no namespace, nor have the aliases. logical is "" unless it is valid.
 	name, logical string
+	fullName      string
 	aliases       []string
 	size, scale   int
 	// limit is the least number that is too large for a decimal, without its point.
@@ -56,7 +57,13 @@ type avroType struct {
 	fields   []avroField
 	// empty is set if it takes no bytes.
 	empty bool
+	// tagged is set for a union with several branches that are objects in JSON. Each of its
+	// records says which it is, or a withdrawal could pass for a deposit.
+	tagged bool
 }
+
+// typeField holds the full name of a record in a tagged union. No field of Avro's can have its name.
+const typeField = "@type"
 
 type avroField struct {
 	name    string
@@ -126,7 +133,7 @@ func (b *avroBuilder) build(n *avro.SchemaNode, namespace string) *avroType {
 		if t.name != n.Name {
 			namespace = strings.TrimSuffix(n.Name, "."+t.name)
 		}
-		b.named[namespace+"."+t.name] = t
+		b.named[namespace+"."+t.name], t.fullName = t, strings.TrimPrefix(namespace+"."+t.name, ".")
 		for _, alias := range n.Aliases {
 			t.aliases = append(t.aliases, shortName(alias))
 		}
@@ -142,7 +149,8 @@ func (b *avroBuilder) build(n *avro.SchemaNode, namespace string) *avroType {
 	case avroUnion:
 		for i := range n.Branches {
 			branch := b.build(&n.Branches[i], namespace)
-			b.ambiguous = b.ambiguous || slices.ContainsFunc(t.branches, func(other *avroType) bool { return other.looksLike() == branch.looksLike() })
+			alike := slices.ContainsFunc(t.branches, func(other *avroType) bool { return other.looksLike() == branch.looksLike() })
+			b.ambiguous, t.tagged = b.ambiguous || alike, t.tagged || alike && branch.looksLike() == avroRecord
 			t.branches = append(t.branches, branch)
 		}
 	case avroRecord:

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/binary"
 	"encoding/hex"
@@ -10,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 // An avroWriter turns one JSON value into Avro.
@@ -119,6 +122,9 @@ func appendSized(dst []byte, s string) []byte {
 // union takes the first branch that fits. One that would change the value, by rounding it or by
 // reading text as something else, is a last resort.
 func (w *avroWriter) union(dst []byte, t *avroType, value string, depth int) ([]byte, error) {
+	if t.tagged && value[0] == '{' {
+		return w.object(dst, t, value, depth)
+	}
 	var first error
 	for rank := range 3 {
 		for i, branch := range t.branches {
@@ -136,6 +142,41 @@ func (w *avroWriter) union(dst []byte, t *avroType, value string, depth int) ([]
 	}
 	if first == nil {
 		first = mismatch(t, value)
+	}
+	return dst, first
+}
+
+// object writes a tagged union. A value that fits two of its records is refused, not guessed at. One
+// that names no record is a map if it can be, since that is how a map is read.
+func (w *avroWriter) object(dst []byte, t *avroType, value string, depth int) ([]byte, error) {
+	write := func(dst []byte, i int) ([]byte, error) {
+		return w.value(binary.AppendVarint(dst, int64(i)), t.branches[i], value, depth)
+	}
+	tag := gjson.Get(value, gjson.Escape(typeField))
+	if i := slices.IndexFunc(t.branches, func(b *avroType) bool { return b.kind == avroRecord && b.fullName == tag.Str }); i >= 0 {
+		return write(dst, i)
+	}
+	var first error
+	for _, kind := range []avroKind{avroMap, avroRecord} {
+		var fits *avroType
+		for i, branch := range t.branches {
+			if branch.kind != kind {
+				continue
+			}
+			switch out, err := write(dst, i); {
+			case w.steps < 0:
+				return dst, errTooMuch
+			case err != nil:
+				first = cmp.Or(first, err)
+			case fits != nil:
+				return dst, fmt.Errorf("it fits both %s and %s: say which with a field such as %q: %q", fits, branch, typeField, branch.fullName)
+			default:
+				dst, fits = out, branch
+			}
+		}
+		if fits != nil {
+			return dst, nil
+		}
 	}
 	return dst, first
 }
@@ -211,10 +252,14 @@ func (w *avroWriter) record(dst []byte, t *avroType, members string, depth int) 
 		if name, i = unquote(name), i+1; i >= len(t.fields) || t.fields[i].name != name {
 			i = t.find(name)
 		}
-		if i < 0 && w.strict {
+		switch {
+		case i < 0 && name == typeField:
+			if value == "" || value[0] != '"' || unquote(value) != t.fullName {
+				return dst, fmt.Errorf("its %s is not %q", typeField, t.fullName)
+			}
+		case i < 0 && w.strict:
 			return dst, fmt.Errorf("%s has no field %.100q: add it to the schema, or leave it out of the value", t, name)
-		}
-		if i >= 0 && values[i] == "" {
+		case i >= 0 && values[i] == "":
 			values[i] = value
 		}
 	}

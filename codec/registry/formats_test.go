@@ -256,3 +256,33 @@ func TestJSONSchemaTypes(t *testing.T) {
 		expect(t, outcome("", source.Decode(append(header(1), text...), new(order))), "dead letter: "+want)
 	}
 }
+
+func TestAvroUnionsOfRecords(t *testing.T) {
+	event := func(name string) string {
+		return `{"type":"record","name":"` + name + `","fields":[{"name":"cents","type":"long"}]}`
+	}
+	for _, c := range [][3]string{
+		{event("bank.Deposit"), event("bank.Withdrawal"), "bank.Withdrawal"},
+		{event("in.Payment"), event("out.Payment"), "out.Payment"},
+		{`{"type":"map","values":"long"}`, event("Fee"), "Fee"},
+	} {
+		text, second := "["+c[0]+","+c[1]+"]", []byte{2, 14}
+		writer, reader := mustParse(t, FormatAvro, text, ""), mustParse(t, FormatAvro, text, "")
+		read, err := reader.reading(writer)
+		check(t, err)
+		shown, err := read(nil, second)
+		check(t, err)
+		if got, err := writer.fromJSON(nil, string(shown), true); !bytes.Equal(got, second) {
+			t.Errorf("%s: %x became %s, and then %x: %v", text, second, shown, got, err)
+		}
+		expect(t, string(shown), `{"@type":"`+c[2]+`","cents":7}`)
+	}
+
+	union := mustParse(t, FormatAvro, "["+event("Deposit")+","+event("Withdrawal")+","+record(`{"name":"n","type":"int"}`)+"]", "")
+	expect(t, transcode(union, union, `{"cents":7}`), `dead letter: fits both record Deposit and record Withdrawal`)
+	expect(t, transcode(union, union, `{"cents":7,"@type":"Fee"}`), `dead letter: @type`)
+	expect(t, transcode(union, union, `{"n":7}`), `{"@type":"R","n":7}`)
+	alone := mustParse(t, FormatAvro, event("Withdrawal"), "")
+	expect(t, transcode(alone, union, `{"@type":"Withdrawal","cents":7}`), `{"@type":"Withdrawal","cents":7}`)
+	expect(t, transcode(alone, alone, `{"@type":"Deposit","cents":7}`), `dead letter: @type`)
+}
