@@ -143,7 +143,8 @@ func same(from, to *avroType) bool {
 
 func promotes(from, to *avroType) bool {
 	return from.kind >= avroInt && from.kind < to.kind && to.kind <= avroDouble ||
-		from.kind == avroString && to.kind == avroBytes || from.kind == avroBytes && to.kind == avroString
+		from.kind == avroString && to.kind == avroBytes && to.logical != "decimal" || // whose bytes are not its digits
+		from.kind == avroBytes && to.kind == avroString && from.logical != "decimal"
 }
 
 func inField(name string, err error) error {

@@ -95,6 +95,8 @@ func TestAvroValues(t *testing.T) {
 		{n, strings.Replace(n, `"R"`, `"S"`, 1), `{"n":1}`, "dead letter: record R cannot be read as record S"},
 		{`"long"`, `"int"`, `1`, "dead letter: cannot be read as"},
 		{`"string"`, `"bytes"`, `"a"`, `"YQ=="`},
+		{`"string"`, decimal, `"1"`, "dead letter: cannot be read as"},
+		{decimal, `"string"`, `0.49`, "dead letter: cannot be read as"},
 		{`["null","int"]`, `"long"`, `1`, `1`},
 		{`["null","int"]`, `"long"`, `null`, "dead letter: null cannot be read as long"},
 		{enum(`["A","B"]`), enum(`["C","A"],"default":"C"`), `"B"`, `"C"`},
