@@ -39,6 +39,7 @@ require (
 	golang.org/x/oauth2 v0.38.0
 	golang.org/x/sync v0.25.0
 	golang.org/x/text v0.45.0
+	google.golang.org/genproto v0.0.0-20250603155806-513f23925822
 	google.golang.org/protobuf v1.36.12
 )
 

@@ -288,3 +288,18 @@ func TestAvroUnionsOfRecords(t *testing.T) {
 	expect(t, transcode(alone, union, `{"@type":"Withdrawal","cents":7}`), `{"@type":"Withdrawal","cents":7}`)
 	expect(t, transcode(alone, alone, `{"@type":"Deposit","cents":7}`), `dead letter: @type`)
 }
+
+func TestProtobufImportsThatAreBuiltIn(t *testing.T) {
+	s := mustParse(t, FormatProtobuf, `syntax = "proto3";
+		import "google/type/money.proto"; import "google/type/interval.proto"; import "google/protobuf/timestamp.proto";
+		import "confluent/meta.proto"; import "confluent/type/decimal.proto";
+		message M {
+			google.type.Money price = 1;
+			google.type.Interval valid = 2;
+			google.protobuf.Timestamp at = 3;
+			confluent.type.Decimal tax = 4 [(confluent.field_meta) = {params: [{key: "scale", value: "2"}], tags: ["PII"]}];
+		}`, "")
+	const value = `{"price":{"currency_code":"EUR","units":9007199254740993,"nanos":5},"valid":{"start_time":"2027-01-02T03:04:05Z","end_time":null},` +
+		`"at":null,"tax":{"value":"AQ==","precision":3,"scale":2}}`
+	expect(t, transcode(s, s, value), value)
+}

@@ -36,7 +36,7 @@ func parseProtobuf(doc document, message string) (schema, error) {
 	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(protocompile.ResolverFunc(func(path string) (protocompile.SearchResult, error) {
 		i := slices.IndexFunc(sources, func(r reference) bool { return r.name == path })
 		if i < 0 {
-			return protocompile.SearchResult{}, fmt.Errorf("%q is not among the schema's references in the registry", path)
+			return builtInFile(path)
 		}
 		// Some clients register a descriptor in place of its source.
 		descriptor := new(descriptorpb.FileDescriptorProto)
