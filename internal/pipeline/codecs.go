@@ -100,17 +100,10 @@ func (c sourceKeys) Encode(dst []byte, key *string) ([]byte, error) {
 	return c.Codec.Encode(dst, &spelt)
 }
 
-func (c sourceKeys) Decode(data []byte, key *string) error {
-	if err := c.Codec.Decode(data, key); err != nil {
-		return err
+func (c sourceKeys) Decode(data []byte, key *string) (err error) {
+	if err = c.Codec.Decode(data, key); err == nil {
+		*key, err = jsonDatum(*key).asKey()
 	}
-	d := jsonDatum(*key).scalar()
-	if d.kind == text {
-		*key = d.text
-		return nil
-	}
-	spelt, err := d.appendCanonical(nil)
-	*key = borrow(spelt)
 	return err
 }
 

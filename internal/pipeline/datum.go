@@ -164,10 +164,13 @@ func (d datum) appendJSON(dst []byte) ([]byte, error) {
 // appendCanonical gives one value one spelling, whatever its spaces, escapes and order of
 // fields. It fails for null.
 func (d datum) appendCanonical(dst []byte) (_ []byte, err error) {
+	if spelt, ok := d.beyondFloat(); ok {
+		return append(dst, spelt...), nil
+	}
 	if d = d.scalar(); d.tooDeep() {
 		return dst, errDeep
 	} else if d.kind == encoded {
-		d, err = fromNative(d.native())
+		d, err = fromNative(d.untyped(true))
 	}
 	if err == nil && d.kind == null {
 		err = errors.New("it is null or missing")
@@ -178,11 +181,68 @@ func (d datum) appendCanonical(dst []byte) (_ []byte, err error) {
 	return d.appendJSON(dst)
 }
 
+// asKey gives a string as it is, and anything else as canonical JSON.
+func (d datum) asKey() (string, error) {
+	if s := d.scalar(); s.kind == text {
+		return s.text, nil
+	}
+	spelt, err := d.appendCanonical(nil)
+	return borrow(spelt), err
+}
+
+// beyondFloat gives one spelling to a number whose digits a float would change, and so share with
+// its neighbours. A whole one is spelt as an integer is.
+func (d datum) beyondFloat() (spelt string, ok bool) {
+	const mostSafe = 15 // digits that every float keeps
+	if d.kind != encoded || len(d.text) <= mostSafe || d.text[0] != '-' && (d.text[0] < '0' || d.text[0] > '9') {
+		return "", false
+	}
+	rounded := d.scalar()
+	if rounded.kind != float {
+		return "", false
+	}
+	digits, point := significant(d.text)
+	if kept, _ := significant(strconv.FormatFloat(rounded.float(), 'e', -1, 64)); kept == digits {
+		return "", false
+	}
+	switch {
+	case rounded.float() == 0: // nothing bounds its exponent
+		return d.text, true
+	case point <= 0:
+		spelt = "0." + strings.Repeat("0", -point) + digits
+	case point < len(digits):
+		spelt = digits[:point] + "." + digits[point:]
+	default:
+		spelt = digits + strings.Repeat("0", point-len(digits))
+	}
+	if d.text[0] == '-' {
+		spelt = "-" + spelt
+	}
+	return spelt, true
+}
+
+// significant returns a number's digits without the zeros around them, and how many are before the point.
+func significant(number string) (digits string, point int) {
+	mantissa, exponent, _ := strings.Cut(strings.ToLower(strings.TrimPrefix(number, "-")), "e")
+	whole, fraction, _ := strings.Cut(mantissa, ".")
+	shift, _ := strconv.Atoi(exponent) // none is 0
+	digits = strings.TrimLeft(whole+fraction, "0")
+	return strings.TrimRight(digits, "0"), len(digits) - len(fraction) + shift
+}
+
 // tooDeep can be true of what earlier steps have built.
 func (d datum) tooDeep() bool { return d.kind == encoded && tooDeep(d.text) }
 
 // native converts d to the untyped form that expr computes with.
-func (d datum) native() any {
+func (d datum) native() any { return d.untyped(false) }
+
+// untyped rounds no number if exact is set, and then gives some that cannot be computed with.
+func (d datum) untyped(exact bool) any {
+	if exact {
+		if spelt, ok := d.beyondFloat(); ok {
+			return json.Number(spelt)
+		}
+	}
 	switch d = d.scalar(); {
 	case d.kind == null:
 		return nil
@@ -197,14 +257,14 @@ func (d datum) native() any {
 	case d.text[0] == '[':
 		items := []any{}
 		for _, item := range gjson.Parse(d.text).ForEach {
-			items = append(items, jsonDatum(item.Raw).native())
+			items = append(items, jsonDatum(item.Raw).untyped(exact))
 		}
 		return items
 	case d.text[0] == '{':
 		fields := map[string]any{}
 		for name, field := range gjson.Parse(d.text).ForEach {
 			if _, repeated := fields[name.Str]; !repeated { // as when a field is read by name
-				fields[name.Str] = jsonDatum(field.Raw).native()
+				fields[name.Str] = jsonDatum(field.Raw).untyped(exact)
 			}
 		}
 		return fields

@@ -96,14 +96,13 @@ func textOf(e expression) func(record) (string, error) {
 	eval := shared(e)
 	return func(r record) (string, error) {
 		d, err := eval(r)
-		if d = d.scalar(); err == nil && d.kind != text {
-			var spelt []byte
-			spelt, err = d.appendCanonical(nil)
-			d.text = borrow(spelt)
+		var key string
+		if err == nil {
+			key, err = d.asKey()
 		}
 		if err != nil {
 			return "", fmt.Errorf("%s: %w", e.source, err)
 		}
-		return d.text, nil
+		return key, nil
 	}
 }
