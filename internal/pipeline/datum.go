@@ -289,5 +289,11 @@ func fromNative[T any](result T) (datum, error) {
 		return textDatum(v), nil
 	}
 	data, err := json.MarshalWithOption(result, json.DisableHTMLEscape())
+	if err != nil { // most results need no copy
+		var copied any
+		if copied, err = writable(result); err == nil {
+			data, err = json.MarshalWithOption(copied, json.DisableHTMLEscape())
+		}
+	}
 	return jsonDatum(string(data)), err
 }

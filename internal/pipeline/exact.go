@@ -39,6 +39,10 @@ func (exactness) Visit(node *ast.Node) {
 		switch {
 		case n.Name == "sum" && len(n.Arguments) == 2:
 			replace(n.Name, &ast.BuiltinNode{Name: "map", Arguments: n.Arguments})
+		case n.Name == "merge" || n.Name == "fromPairs":
+			replace("object", n)
+		case n.Name == "toJSON" && len(n.Arguments) == 1:
+			n.Arguments[0] = call(exactName("writable"), n.Arguments[0])
 		default:
 			replace(n.Name, n.Arguments...)
 		}
@@ -80,6 +84,9 @@ var exactFunctions = map[string]nativeFunction{
 	"keys":    sorted(func(key, _ any) any { return key }),
 	"values":  sorted(func(_, value any) any { return value }),
 	"toPairs": sorted(func(key, value any) any { return []any{key, value} }),
+
+	"object":   func(args ...any) (any, error) { return asObject(args[0]), nil }, //nolint:unparam // it is the form that expr calls
+	"writable": func(args ...any) (any, error) { return writable(args[0]) },
 
 	"date":     date,
 	"timezone": func(args ...any) (any, error) { return loadZone(fmt.Sprint(args[0])) },
