@@ -16,3 +16,16 @@ func TestKeysKeepEveryDigit(t *testing.T) {
 		`1234567890123456788.00`, `1234567890123456788.00`,
 		`1234567890123456788`, "-")
 }
+
+func TestCopiesKeepEveryDigit(t *testing.T) {
+	const value = `{"p":12345678901234567.89,"n":null,"p":1}`
+	for source, want := range map[string]string{
+		`value.p ?? 0`: `12345678901234567.89`,
+		`{"a": value.n ?? value.m ?? value.p ?? 0}`:   `{"a":12345678901234567.89}`,
+		`value.n ?? (1 + 1)`:                          `2`,
+		`merge(value, value.n ?? {}, {"n": value.p})`: `{"n":12345678901234567.89,"p":12345678901234567.89}`,
+		`merge(value, value.n)`:                       `error: merge needs objects`,
+	} {
+		newJob(t).expect(withSteps("- map: '"+source+"'"), value, want)
+	}
+}

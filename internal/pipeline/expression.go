@@ -61,7 +61,8 @@ func plain(err error) error {
 
 // A compilation splits one expression in two. Reading fields and building objects
 // is most of what pipelines do, and is done here, straight from JSON to JSON.
-// Every operator and function is left to expr.
+// So are ?? and merge where they only copy, so that a decimal keeps its digits. The rest is
+// left to expr.
 type compilation struct {
 	config *conf.Config
 	source file.Source
@@ -177,6 +178,15 @@ func (c *compilation) node(node ast.Node) (evaluator, error) {
 		c.typ = reflect.Interface
 		return c.paths[i], nil
 	}
+	if n, ok := node.(*ast.BinaryNode); ok && n.Operator == "??" && isCopied(n.Left) {
+		return c.combine(reflect.Interface, firstPresent, n.Left, n.Right)
+	}
+	if n, ok := node.(*ast.BuiltinNode); ok && n.Name == "merge" && len(n.Arguments) > 1 && !slices.ContainsFunc(n.Arguments, func(argument ast.Node) bool {
+		_, isObject := argument.(*ast.MapNode)
+		return !isObject && !isCopied(argument)
+	}) {
+		return c.combine(reflect.Map, func(objects []evaluator) evaluator { return merged(objects, &c.meter) }, n.Arguments...)
+	}
 	m, ok := node.(*ast.MapNode)
 	if !ok {
 		return c.program(node)
@@ -201,6 +211,72 @@ func (c *compilation) node(node ast.Node) (evaluator, error) {
 	}
 	c.typ = reflect.Map
 	return object(names, values, &c.meter), nil
+}
+
+// isCopied reports whether node gives a part of the record as it is, unless that is nil.
+func isCopied(node ast.Node) bool {
+	if n, ok := node.(*ast.BinaryNode); ok && n.Operator == "??" {
+		return isCopied(n.Left)
+	}
+	_, ok := pathIndex(node)
+	return ok
+}
+
+func (c *compilation) combine(typ reflect.Kind, join func([]evaluator) evaluator, nodes ...ast.Node) (_ evaluator, err error) {
+	parts := make([]evaluator, len(nodes))
+	for i, node := range nodes {
+		if parts[i], err = c.node(node); err != nil {
+			return nil, err
+		}
+	}
+	c.typ = typ
+	return join(parts), nil
+}
+
+func firstPresent(choices []evaluator) evaluator {
+	return func(r *record) (datum, error) {
+		if d, err := choices[0](r); err != nil || d.kind != null {
+			return d, err
+		}
+		return choices[1](r)
+	}
+}
+
+// merged is expr's merge, but keeps each field's text. Fields are in the order of their names.
+func merged(objects []evaluator, m *meter) evaluator {
+	return func(r *record) (datum, error) {
+		fields := map[string]string{}
+		for _, object := range objects {
+			d, err := object(r)
+			if err == nil && (d.kind != encoded || d.text[0] != '{') {
+				err = fmt.Errorf("merge needs objects, but one is %s", d.describe())
+			}
+			if err == nil {
+				err = m.spend(len(d.text) / bytesPerUnit)
+			}
+			if err != nil {
+				return datum{}, err
+			}
+			own := map[string]string{}
+			for name, field := range gjson.Parse(d.text).ForEach {
+				if _, repeated := own[name.Str]; !repeated { // as when a field is read by name
+					own[name.Str] = field.Raw
+				}
+			}
+			if err := m.spend(len(own)); err != nil {
+				return datum{}, err
+			}
+			maps.Copy(fields, own)
+		}
+		buf := []byte{'{'}
+		for i, name := range slices.Sorted(maps.Keys(fields)) {
+			if i > 0 {
+				buf = append(buf, ',')
+			}
+			buf = append(append(gjson.AppendJSONString(buf, name), ':'), fields[name]...)
+		}
+		return jsonDatum(borrow(append(buf, '}'))), nil
+	}
 }
 
 // object writes a JSON object with its fields in the order given.
