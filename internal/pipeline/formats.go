@@ -129,6 +129,7 @@ func schemaText(settings map[string]*yaml.Node, prefix string) (text string, at 
 		data = []byte(inline.Value)
 	default:
 		var tree any
+		keepWords(inline, "")
 		if err = inline.Decode(&tree); err == nil {
 			data, err = json.Marshal(tree)
 		}
@@ -142,6 +143,34 @@ func schemaText(settings map[string]*yaml.Node, prefix string) (text string, at 
 		text = `"` + text + `"`
 	}
 	return text, at, err
+}
+
+// keepWords marks as strings what YAML would take for something else in a schema: the type null, a
+// name that is a number, and a date. n is the value of the setting called under.
+func keepWords(n *yaml.Node, under string) {
+	// What is within a value is data, in which null is null.
+	isData := slices.Contains([]string{"default", "const", "enum", "examples"}, under)
+	switch n = resolve(n); n.Kind {
+	case yaml.ScalarNode:
+		if n.Tag == "!!timestamp" || n.Value == "null" && slices.Contains([]string{"", "type", "items", "values"}, under) {
+			n.Tag = "!!str"
+		}
+	case yaml.SequenceNode:
+		for _, item := range n.Content {
+			keepWords(item, under)
+		}
+	case yaml.MappingNode:
+		for entry := range slices.Chunk(n.Content, 2) {
+			name := resolve(entry[0])
+			if name.Kind == yaml.ScalarNode && name.Tag != "!!merge" {
+				name.Tag = "!!str"
+			}
+			if !isData {
+				under = name.Value
+			}
+			keepWords(entry[1], under)
+		}
+	}
 }
 
 // readSchema takes a path from the folder of the pipeline's own file, if it has one.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sr"
 	"github.com/twmb/franz-go/pkg/sr/srfake"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/weir/weir/codec"
 	"github.com/weir/weir/topology"
@@ -147,6 +148,23 @@ func TestDetachedFormats(t *testing.T) {
 	r := topologytest.Output(d, topology.NewTopic("out", codec.String, codec.Bytes))[0]
 	if shown, err := out.Value.Show(r.Value); r.Key != "7" || string(shown) != `{"region":"","id":1}` {
 		t.Errorf("got %q and %s: %v", r.Key, shown, err)
+	}
+}
+
+func TestSchemasInYAML(t *testing.T) {
+	for written, want := range map[string]string{
+		`[null, string]`: `["null","string"]`,
+		`{name: a, type: [null, {type: array, items: [null, int]}], default: null}`: `{"default":null,"name":"a","type":["null",{"items":["null","int"],"type":"array"}]}`,
+		`{default: {type: null, day: 2027-01-02}, enum: [null]}`:                    `{"default":{"day":"2027-01-02","type":null},"enum":[null]}`,
+		`{properties: {404: {type: null}}}`:                                         `{"properties":{"404":{"type":"null"}}}`,
+	} {
+		var n yaml.Node
+		if err := yaml.Unmarshal([]byte(written), &n); err != nil {
+			t.Fatal(err)
+		}
+		if got, _, err := schemaText(map[string]*yaml.Node{"schema": n.Content[0]}, ""); got != want {
+			t.Errorf("%s: got %s, want %s: %v", written, got, want, err)
+		}
 	}
 }
 
