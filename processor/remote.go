@@ -22,10 +22,7 @@ func (s *service) checkRemotes(ctx context.Context) error {
 	var down error
 	for _, g := range groups {
 		for _, port := range g.Ports {
-			for _, remote := range []codec.Remote{port.Key.Remote, port.Value.Remote} {
-				if remote == nil {
-					continue
-				}
+			for _, remote := range port.Remotes() {
 				switch err := remote.Check(ctx, port.Writes); {
 				case errors.Is(err, codec.ErrUnavailable):
 					down = err
