@@ -303,3 +303,16 @@ func TestProtobufImportsThatAreBuiltIn(t *testing.T) {
 		`"at":null,"tax":{"value":"AQ==","precision":3,"scale":2}}`
 	expect(t, transcode(s, s, value), value)
 }
+
+func TestPythonsDescriptors(t *testing.T) {
+	source := mustParse(t, FormatProtobuf, `syntax = "proto3"; message M { int32 unit_price = 1; map<string, int32> tags = 2; }`, "")
+	file := protodesc.ToFileDescriptorProto(source.(*protoSchema).file)
+	message := file.GetMessageType()[0]
+	for _, field := range slices.Concat(message.GetField(), message.GetNestedType()[0].GetField()) {
+		field.JsonName = nil
+	}
+	descriptor, err := proto.Marshal(file)
+	check(t, err)
+	s := mustParse(t, FormatProtobuf, base64.StdEncoding.EncodeToString(descriptor), "")
+	expect(t, transcode(s, s, `{"unitPrice":1,"tags":{"a":2}}`), `{"unit_price":1,"tags":{"a":2}}`)
+}

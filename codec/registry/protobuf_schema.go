@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -42,6 +43,7 @@ func parseProtobuf(doc document, message string) (schema, error) {
 		descriptor := new(descriptorpb.FileDescriptorProto)
 		if data, err := base64.StdEncoding.DecodeString(sources[i].text); err == nil && proto.Unmarshal(data, descriptor) == nil {
 			descriptor.Name = &path
+			addJSONNames(descriptor.GetMessageType())
 			return protocompile.SearchResult{Proto: descriptor}, nil
 		}
 		return protocompile.SearchResult{Source: strings.NewReader(sources[i].text)}, nil
@@ -58,6 +60,23 @@ func parseProtobuf(doc document, message string) (schema, error) {
 		}
 	}
 	return nil, fmt.Errorf("it has no message %s", message)
+}
+
+var underscored = regexp.MustCompile(`_+[a-z]?`)
+
+// addJSONNames gives fields the names that protoc leaves out of Python's descriptors. The compiler
+// would take them all for "", and so for duplicates.
+func addJSONNames(messages []*descriptorpb.DescriptorProto) {
+	for _, message := range messages {
+		for _, field := range message.GetField() {
+			if field.JsonName == nil {
+				field.JsonName = new(underscored.ReplaceAllStringFunc(field.GetName(), func(s string) string {
+					return strings.ToUpper(strings.TrimLeft(s, "_"))
+				}))
+			}
+		}
+		addJSONNames(message.GetNestedType())
+	}
 }
 
 // messagesIn returns each message before those that are declared in it.
