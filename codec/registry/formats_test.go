@@ -95,6 +95,8 @@ func TestAvroValues(t *testing.T) {
 		{n, strings.Replace(n, `"R"`, `"S"`, 1), `{"n":1}`, "dead letter: record R cannot be read as record S"},
 		{`"long"`, `"int"`, `1`, "dead letter: cannot be read as"},
 		{`"string"`, `"bytes"`, `"a"`, `"YQ=="`},
+		{`"string"`, decimal, `"1"`, "dead letter: cannot be read as"},
+		{decimal, `"string"`, `0.49`, "dead letter: cannot be read as"},
 		{`["null","int"]`, `"long"`, `1`, `1`},
 		{`["null","int"]`, `"long"`, `null`, "dead letter: null cannot be read as long"},
 		{enum(`["A","B"]`), enum(`["C","A"],"default":"C"`), `"B"`, `"C"`},
@@ -255,4 +257,62 @@ func TestJSONSchemaTypes(t *testing.T) {
 	for text, want := range map[string]string{`{}`: "missing property", `{"id":1,"id":-1}`: "twice", `{"id":1e99999999}`: "digits"} {
 		expect(t, outcome("", source.Decode(append(header(1), text...), new(order))), "dead letter: "+want)
 	}
+}
+
+func TestAvroUnionsOfRecords(t *testing.T) {
+	event := func(name string) string {
+		return `{"type":"record","name":"` + name + `","fields":[{"name":"cents","type":"long"}]}`
+	}
+	for _, c := range [][3]string{
+		{event("bank.Deposit"), event("bank.Withdrawal"), "bank.Withdrawal"},
+		{event("in.Payment"), event("out.Payment"), "out.Payment"},
+		{`{"type":"map","values":"long"}`, event("Fee"), "Fee"},
+	} {
+		text, second := "["+c[0]+","+c[1]+"]", []byte{2, 14}
+		writer, reader := mustParse(t, FormatAvro, text, ""), mustParse(t, FormatAvro, text, "")
+		read, err := reader.reading(writer)
+		check(t, err)
+		shown, err := read(nil, second)
+		check(t, err)
+		if got, err := writer.fromJSON(nil, string(shown), true); !bytes.Equal(got, second) {
+			t.Errorf("%s: %x became %s, and then %x: %v", text, second, shown, got, err)
+		}
+		expect(t, string(shown), `{"@type":"`+c[2]+`","cents":7}`)
+	}
+
+	union := mustParse(t, FormatAvro, "["+event("Deposit")+","+event("Withdrawal")+","+record(`{"name":"n","type":"int"}`)+"]", "")
+	expect(t, transcode(union, union, `{"cents":7}`), `dead letter: fits both record Deposit and record Withdrawal`)
+	expect(t, transcode(union, union, `{"cents":7,"@type":"Fee"}`), `dead letter: @type`)
+	expect(t, transcode(union, union, `{"n":7}`), `{"@type":"R","n":7}`)
+	alone := mustParse(t, FormatAvro, event("Withdrawal"), "")
+	expect(t, transcode(alone, union, `{"@type":"Withdrawal","cents":7}`), `{"@type":"Withdrawal","cents":7}`)
+	expect(t, transcode(alone, alone, `{"@type":"Deposit","cents":7}`), `dead letter: @type`)
+}
+
+func TestProtobufImportsThatAreBuiltIn(t *testing.T) {
+	s := mustParse(t, FormatProtobuf, `syntax = "proto3";
+		import "google/type/money.proto"; import "google/type/interval.proto"; import "google/protobuf/timestamp.proto";
+		import "confluent/meta.proto"; import "confluent/type/decimal.proto";
+		message M {
+			google.type.Money price = 1;
+			google.type.Interval valid = 2;
+			google.protobuf.Timestamp at = 3;
+			confluent.type.Decimal tax = 4 [(confluent.field_meta) = {params: [{key: "scale", value: "2"}], tags: ["PII"]}];
+		}`, "")
+	const value = `{"price":{"currency_code":"EUR","units":9007199254740993,"nanos":5},"valid":{"start_time":"2027-01-02T03:04:05Z","end_time":null},` +
+		`"at":null,"tax":{"value":"AQ==","precision":3,"scale":2}}`
+	expect(t, transcode(s, s, value), value)
+}
+
+func TestPythonsDescriptors(t *testing.T) {
+	source := mustParse(t, FormatProtobuf, `syntax = "proto3"; message M { int32 unit_price = 1; map<string, int32> tags = 2; }`, "")
+	file := protodesc.ToFileDescriptorProto(source.(*protoSchema).file)
+	message := file.GetMessageType()[0]
+	for _, field := range slices.Concat(message.GetField(), message.GetNestedType()[0].GetField()) {
+		field.JsonName = nil
+	}
+	descriptor, err := proto.Marshal(file)
+	check(t, err)
+	s := mustParse(t, FormatProtobuf, base64.StdEncoding.EncodeToString(descriptor), "")
+	expect(t, transcode(s, s, `{"unitPrice":1,"tags":{"a":2}}`), `{"unit_price":1,"tags":{"a":2}}`)
 }
