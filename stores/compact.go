@@ -33,7 +33,7 @@ func (st *state) compact() {
 		return
 	}
 	st.compactAt = 3*int(kept) + 8
-	st.table.keep(moves, int(kept))
+	st.keep(moves, int(kept))
 	for _, list := range [][]uint32{st.changed, st.sealed} {
 		for i, index := range list {
 			list[i] = moves[index]

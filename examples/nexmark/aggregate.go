@@ -34,14 +34,14 @@ type best[T any] struct {
 	Items []T
 }
 
-func better[T any](a, b best[T]) (best[T], error) {
+func better[T any](a, b best[T]) best[T] {
 	switch {
 	case len(a.Items) == 0 || b.Score > a.Score:
 		a = best[T]{b.Score, slices.Clone(b.Items)} // a record's value may be shared
 	case b.Score == a.Score:
 		a.Items = append(a.Items, b.Items...)
 	}
-	return a, nil
+	return a
 }
 
 // top finds the best of all keys in each tumbling window, with ties in no fixed order.
@@ -50,10 +50,11 @@ func better[T any](a, b best[T]) (best[T], error) {
 func top[T any](in *topology.Stream[int64, best[T]], size time.Duration) *topology.Stream[int64, topology.Windowed[best[T]]] {
 	type record = topology.Record[int64, best[T]]
 	values := codec.Struct[best[T]]()
-	all := topology.CombineBy(in, "overall", codec.Int64, values, func(record) (int64, error) { return 0, nil }, size, better)
+	all := topology.CombineBy(in, "overall", codec.Int64, values, func(record) (int64, error) { return 0, nil }, size,
+		func(a, b best[T]) (best[T], error) { return better(a, b), nil })
 	results, _ := topology.Window(all, "best", topology.Tumbling(size), topology.Aggregator[int64, best[T], best[T]]{
 		Codec: values,
-		Add:   func(acc best[T], r record) (best[T], error) { return better(acc, r.Value) },
+		Add:   func(acc best[T], r record) (best[T], error) { return better(acc, r.Value), nil },
 	})
 	return results
 }
