@@ -60,7 +60,13 @@ func NewEngine(cacheBytes int64) *Engine {
 
 	e.options.SetBlockBasedTableFactory(e.table)
 	e.options.SetCreateIfMissing(true)
-	e.options.SetCompression(grocksdb.LZ4Compression)
+	// Files that will soon be written again are not worth compressing.
+	e.options.SetCompression(grocksdb.NoCompression)
+	// Saves are small and span all keys, so compacting them soon, or into a level ten times their
+	// size, would write each entry over a dozen times.
+	e.options.SetLevel0FileNumCompactionTrigger(8)
+	e.options.SetMaxBytesForLevelMultiplier(4)
+	e.options.SetMaxBytesForLevelBase(128 << 20)
 	e.options.SetArenaBlockSize(16 << 10)
 	e.options.SetInfoLogLevel(grocksdb.WarnInfoLogLevel)
 	e.options.SetKeepLogFileNum(2)
@@ -104,6 +110,7 @@ func (e *Engine) Open(dir string) (*Backend, error) {
 		return nil, err
 	}
 	b.options = e.options.Clone()
+	b.options.SetBottommostCompression(grocksdb.LZ4Compression)
 	b.options.SetCompactionFilter(b.expiry.newFilter())
 	db, families, err := grocksdb.OpenDbColumnFamilies(b.options, dir, []string{"default"}, []*grocksdb.Options{b.options})
 	if err != nil {
