@@ -44,13 +44,30 @@ func better[T any](a, b best[T]) best[T] {
 	return a
 }
 
+// contenders drops each record that its task has seen bettered in the same window. What it
+// remembers need not be state: forgetting it only lets more through.
+func contenders[T any](size time.Duration) func(*topology.Scope[int64, best[T]]) topology.Handler[int64, best[T]] {
+	return func(s *topology.Scope[int64, best[T]]) topology.Handler[int64, best[T]] {
+		type lead struct{ window, score int64 }
+		var leads [16]lead
+		return func(r topology.Record[int64, best[T]]) error {
+			window := r.Time.UnixMilli() / size.Milliseconds()
+			if l := &leads[uint64(window)%uint64(len(leads))]; l.window != window || r.Value.Score >= l.score {
+				s.Emit(r.Value)
+				*l = lead{window, r.Value.Score}
+			}
+			return nil
+		}
+	}
+}
+
 // top finds the best of all keys in each tumbling window, with ties in no fixed order.
 //
 // One task has to make that choice, but it sees only the best that each other has in each commit.
 func top[T any](in *topology.Stream[int64, best[T]], size time.Duration) *topology.Stream[int64, topology.Windowed[best[T]]] {
 	type record = topology.Record[int64, best[T]]
 	values := codec.Struct[best[T]]()
-	all := topology.CombineBy(in, "overall", codec.Int64, values, func(record) (int64, error) { return 0, nil }, size,
+	all := topology.CombineBy(topology.Process(in, "contenders", contenders[T](size)), "overall", codec.Int64, values, func(record) (int64, error) { return 0, nil }, size,
 		func(a, b best[T]) (best[T], error) { return better(a, b), nil })
 	results, _ := topology.Window(all, "best", topology.Tumbling(size), topology.Aggregator[int64, best[T], best[T]]{
 		Codec: values,
