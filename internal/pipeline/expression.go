@@ -130,15 +130,18 @@ func (e *expression) compile() (evaluator, error) {
 		c.known = map[int]any{}
 	}
 	c.source, e.canonical = tree.Source, tree.Node.String()
-	finder := &pathFinder{bindings: e.bindings}
+	finder := &pathFinder{bindings: e.bindings, views: map[int]func(evaluator) evaluator{}}
 	ast.Walk(&tree.Node, finder)
 	if finder.err != nil {
 		return nil, finder.err
 	}
-	for _, p := range finder.paths {
+	for i, p := range finder.paths {
 		eval, err := p.compile(e.bindings, &c.meter)
 		if err != nil {
 			return nil, err
+		}
+		if view := finder.views[i]; view != nil {
+			eval = view(eval)
 		}
 		c.paths = append(c.paths, eval)
 	}

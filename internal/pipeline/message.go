@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 	"unsafe"
 
+	"github.com/goccy/go-json"
 	"github.com/tidwall/gjson"
 
 	"github.com/weir/weir/topology"
@@ -64,7 +65,7 @@ func (messageCodec) Decode(data []byte, m *message) error {
 		return fmt.Errorf("it nests more than %d levels deep", maxDepth)
 	case !utf8.ValidString(s):
 		return errors.New("it is not UTF-8 text")
-	case !gjson.Valid(s):
+	case !json.Valid(data[len(data)-len(s):]):
 		return errors.New("it is not valid JSON")
 	}
 	m.json = strings.TrimSpace(s)

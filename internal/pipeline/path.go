@@ -35,7 +35,10 @@ const readFunction = "read#"
 type pathFinder struct {
 	bindings []binding
 	paths    []path
-	err      error
+	// views has, for some of them, what stands between the path and the expression. It spares
+	// decoding a whole object of which little is asked.
+	views map[int]func(evaluator) evaluator
+	err   error
 }
 
 func (f *pathFinder) known(name string) bool {
@@ -57,8 +60,20 @@ func (f *pathFinder) Visit(node *ast.Node) {
 		if method, ok := n.Callee.(*ast.MemberNode); ok && method.Property.String() == `"Local"` {
 			f.err = errors.New(`Local() differs between machines: name the zone, as in In(timezone("Europe/Paris"))`)
 		}
+	case *ast.BinaryNode:
+		if _, isNil := n.Right.(*ast.NilNode); isNil && (n.Operator == "==" || n.Operator == "!=") {
+			f.view(&n.Left, n.Left, presence)
+		}
+	case *ast.ChainNode:
+		if m, ok := n.Node.(*ast.MemberNode); ok && m.Optional && !m.Method {
+			if field, ok := m.Property.(*ast.StringNode); ok && field.Value != "" {
+				name := strings.Join(f.pathOf(m.Node), ".")
+				f.view(node, m.Node, func(parent evaluator) evaluator { return optionalMember(parent, name, field.Value) })
+			}
+		}
 	case *ast.MemberNode:
 		index, isPath := pathIndex(n.Node)
+		isPath = isPath && f.views[index] == nil
 		if field, ok := n.Property.(*ast.StringNode); ok && isPath && field.Value != "" && !n.Optional && !n.Method {
 			if len(f.paths[index]) > maxDepth {
 				f.err = errDeep
@@ -67,6 +82,45 @@ func (f *pathFinder) Visit(node *ast.Node) {
 			// The parser shares nodes, as in 0 < value.n < 9, so the shorter path must stay as it is.
 			f.patch(node, append(slices.Clone(f.paths[index]), field.Value))
 		}
+	}
+}
+
+// pathOf returns nil unless node is a path with no view.
+func (f *pathFinder) pathOf(node ast.Node) path {
+	if index, ok := pathIndex(node); ok && f.views[index] == nil {
+		return f.paths[index]
+	}
+	return nil
+}
+
+// view replaces node with a view of another, if that is a path.
+func (f *pathFinder) view(node *ast.Node, of ast.Node, view func(evaluator) evaluator) {
+	if p := f.pathOf(of); p != nil {
+		f.views[len(f.paths)] = view
+		f.patch(node, p)
+	}
+}
+
+// presence gives true for anything but null.
+func presence(of evaluator) evaluator {
+	return func(r *record) (datum, error) {
+		d, err := of(r)
+		if d.kind != null {
+			d = jsonDatum("true")
+		}
+		return d, err
+	}
+}
+
+// optionalMember is member, but gives null for a field of null.
+func optionalMember(parent evaluator, parentName, field string) evaluator {
+	var object datum
+	read := member(func(*record) (datum, error) { return object, nil }, parentName, field)
+	return func(r *record) (_ datum, err error) {
+		if object, err = parent(r); err != nil || object.kind == null {
+			return object, err
+		}
+		return read(r)
 	}
 }
 

@@ -78,8 +78,11 @@ func TestExpressions(t *testing.T) {
 	const value = ` {"n":9007199254740993, "big":123456789012345678901, "f":1.10, "s":"\u00e9\"", "o":{"a.b":[1,{"x":2}],"no":null}, "t":true} `
 	for source, want := range map[string]string{
 		`value`: strings.TrimSpace(value),
-		`{"z": value.n, a: {"f": value.f}, "missing": value.nope}`: `{"z":9007199254740993,"a":{"f":1.10},"missing":null}`,
-		`[value.big, value.n + 2, value.n * -1, 7 / 2, 7 % 2]`:     `[123456789012345678901,9007199254740995,-9007199254740993,3.5,1]`,
+		`{"z": value.n, a: {"f": value.f}, "missing": value.nope}`:                                                       `{"z":9007199254740993,"a":{"f":1.10},"missing":null}`,
+		`[value.big, value.n + 2, value.n * -1, 7 / 2, 7 % 2]`:                                                           `[123456789012345678901,9007199254740995,-9007199254740993,3.5,1]`,
+		`[value.o?.no, value.nope?.x.y, value?.n, value.o == nil, value.o.no == nil, value.big != nil, value?.o != nil]`: `[null,null,9007199254740993,false,true,true,true]`,
+		`value.n?.x`: `error: value.n is a number, so it has no field "x"`,
+
 		`value.f * 2`:                                               `2.2`,
 		`upper(value.s) + key`:                                      `"É\"k"`,
 		`value.o["a.b"][1].x`:                                       `2`,
