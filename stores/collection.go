@@ -29,6 +29,8 @@ type collection struct {
 	keyBuf []byte
 	sought []byte
 	spare  []uint32 // for the next scan's cursor
+	// yielded is likely to be the entry that a scan is at.
+	yielded uint32
 }
 
 type chain struct {
@@ -123,10 +125,19 @@ func (c *collection) has(group []byte, test func(value []byte) bool) (found bool
 	return found
 }
 
+// removeYielded deletes the entry that a scan is at, if it can with no lookup.
+func (c *collection) removeYielded(key []byte) {
+	if int(c.yielded) < len(c.entries) && bytes.Equal(c.keyOf(c.yielded), key) {
+		c.write(c.yielded, nil)
+	} else {
+		c.put(key, nil)
+	}
+}
+
 // clear deletes a group's entries.
 func (c *collection) clear(group []byte) {
 	c.scan(group, pageEntries, func(key, _ []byte) bool {
-		c.put(key, nil)
+		c.removeYielded(key)
 		return true
 	})
 }

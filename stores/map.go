@@ -162,7 +162,7 @@ func (m *Map[K, V]) RemoveBefore(end K) {
 	c.scan(groupOf(limit), fewEntries, func(key, _ []byte) bool {
 		before := bytes.Compare(key, limit) < 0
 		if before {
-			c.put(key, nil)
+			c.removeYielded(key)
 		}
 		return before
 	})

@@ -31,7 +31,8 @@ func (c *collection) scan(from []byte, most int, yield func(key, value []byte) b
 	// before yields the cached entries up to key, or all for nil.
 	before := func(key []byte) bool {
 		for e := cached.peek(); e != nil && (key == nil || bytes.Compare(c.key(e), key) < 0); e = cached.peek() {
-			c.use(cached.batch[0])
+			c.yielded = cached.batch[0]
+			c.use(c.yielded)
 			cached.batch = cached.batch[1:]
 			if value := c.value(e); c.visible(value) && !yield(c.key(e), value) {
 				return false
