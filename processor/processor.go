@@ -99,6 +99,9 @@ func runMain(load func() (*topology.Topology, error)) int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills
+	if os.Getenv("GOGC") == "" {
+		go paceCollector(ctx)
+	}
 	if call != nil {
 		// A command whose reader has gone, as head does, must still clean up.
 		signal.Ignore(syscall.SIGPIPE)
