@@ -180,7 +180,6 @@ func (c *Config) complete(jobName string) error {
 		check(slices.Contains(choices, *value), variable, "%v", notOneOf(*value, choices...))
 	}
 
-	c.cores = runtime.GOMAXPROCS(0)
 	c.Brokers = strings.Fields(strings.Join(c.Brokers, " "))
 	c.DropStates = strings.Fields(strings.Join(c.DropStates, " "))
 	check(len(c.Brokers) > 0, "WEIR_BROKERS", "required, as in kafka-1:9092,kafka-2:9092")
@@ -211,6 +210,8 @@ func (c *Config) complete(jobName string) error {
 		}
 	}
 	check(c.MemoryLimit >= minMemory, "WEIR_MEMORY_LIMIT", "%d bytes is under the 128MiB that the service needs", c.MemoryLimit)
+	// Each task that is running needs a stack, and buffers that the budget does not count.
+	c.cores = min(runtime.GOMAXPROCS(0), max(2, int((c.MemoryLimit-fixedBytes)>>24)))
 	if c.SnapshotURL != "" {
 		target, err := snapshot.Open(c.SnapshotURL)
 		if check(err == nil, "WEIR_SNAPSHOT_URL", "%v", err); err == nil {

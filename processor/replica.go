@@ -120,7 +120,9 @@ func (r *replica) openBackend() (stores.Backend, error) {
 	if err := s.dir.claim(r.dir); err != nil {
 		return nil, err
 	}
+	done := s.diskTurn()
 	backend, err := s.engine.open(r.dir)
+	done()
 	if err != nil {
 		return nil, err
 	}
@@ -142,7 +144,9 @@ func (r *replica) release() {
 // close forgets what is not on disk.
 func (r *replica) close() {
 	if r.release(); r.backend != nil {
+		done := r.service.diskTurn()
 		r.backend.Close()
+		done()
 		r.backend = nil
 	}
 	r.reached.Store(r.service.dir.reached(r.dir))

@@ -44,10 +44,17 @@ type service struct {
 	epochBytes int
 	notReady   atomic.Value // string
 	// saves limits how many tasks save at once, since each needs memory to do so.
-	saves  chan struct{}
+	saves chan struct{}
+	// disk limits how many open or close a backend at once. Each holds a thread, whose memory stays.
+	disk   chan struct{}
 	hasRun bool // some task has opened
 	// warmedUp is set once there has been an assignment in which no task waited to move here.
 	warmedUp bool
+}
+
+func (s *service) diskTurn() (done func()) {
+	s.disk <- struct{}{}
+	return func() { <-s.disk }
 }
 
 func clientOptions(c *Config, more ...kgo.Opt) []kgo.Opt {
@@ -69,6 +76,7 @@ func serve(ctx context.Context, job *topology.Topology, c *Config) (err error) {
 	defer s.engine.close()
 	s.metrics = newMetrics(s)
 	s.epochBytes, s.saves = s.budget.epoch, make(chan struct{}, s.budget.saves)
+	s.disk = make(chan struct{}, 3*s.budget.saves)
 	s.notReady.Store("starting")
 
 	if s.dir, err = openStateDir(c); err != nil {

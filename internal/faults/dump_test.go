@@ -214,7 +214,8 @@ func TestRecordsThatAreBeingRekeyedComeWithTheDump(t *testing.T) {
 	h.emits(p, h.answer())
 	h.command("check").Exits(0, "the 2 of its 2 tasks")
 	p.Stop()
-	h.command("reset", "--yes", "--dead-letters").Exits(0)
+	h.Delete(h.App + "-dlq") // reading it has left records there that are not the application's
+	h.command("reset", "--yes").Exits(0)
 	h.hasTopics()
 }
 
