@@ -3,6 +3,7 @@
 package stores_test
 
 import (
+	"bytes"
 	"testing"
 
 	"github.com/weir/weir/stores"
@@ -31,5 +32,31 @@ func init() {
 			check(t, err)
 			return open
 		}
+	}
+}
+
+// Large entries change the database's options while it is open.
+func TestLargeEntriesSurviveCompactionAndReopening(t *testing.T) {
+	const keys, rounds = 200, 10
+	reopen := backends["rocksdb"](t)
+	backend := reopen()
+	for round := range byte(rounds) {
+		check(t, backend.Write(func(yield func(key, value []byte) bool) {
+			for key := range byte(keys) {
+				if !yield([]byte{key}, bytes.Repeat([]byte{key, round}, 1000)) {
+					return
+				}
+			}
+		}))
+	}
+	found := 0
+	check(t, reopen().Scan([]byte{0}, []byte{0xff}, func(key, value []byte) bool {
+		if bytes.Equal(value, bytes.Repeat([]byte{key[0], rounds - 1}, 1000)) {
+			found++
+		}
+		return true
+	}))
+	if found != keys {
+		t.Errorf("%d of %d keys have their last value", found, keys)
 	}
 }

@@ -60,13 +60,7 @@ func NewEngine(cacheBytes int64) *Engine {
 
 	e.options.SetBlockBasedTableFactory(e.table)
 	e.options.SetCreateIfMissing(true)
-	// Files that will soon be written again are not worth compressing.
-	e.options.SetCompression(grocksdb.NoCompression)
-	// Saves are small and span all keys, so compacting them soon, or into a level ten times their
-	// size, would write each entry over a dozen times.
-	e.options.SetLevel0FileNumCompactionTrigger(8)
-	e.options.SetMaxBytesForLevelMultiplier(4)
-	e.options.SetMaxBytesForLevelBase(128 << 20)
+	e.options.SetCompression(grocksdb.LZ4Compression)
 	e.options.SetArenaBlockSize(16 << 10)
 	e.options.SetInfoLogLevel(grocksdb.WarnInfoLogLevel)
 	e.options.SetKeepLogFileNum(2)
@@ -101,6 +95,8 @@ type Backend struct {
 	// options owns the database's compaction filter.
 	options *grocksdb.Options
 	expiry  expiry
+	// wide is set once the entries have been found to be large.
+	wide bool
 }
 
 // Open opens the database in dir, creating it if need be.
@@ -110,7 +106,6 @@ func (e *Engine) Open(dir string) (*Backend, error) {
 		return nil, err
 	}
 	b.options = e.options.Clone()
-	b.options.SetBottommostCompression(grocksdb.LZ4Compression)
 	b.options.SetCompactionFilter(b.expiry.newFilter())
 	db, families, err := grocksdb.OpenDbColumnFamilies(b.options, dir, []string{"default"}, []*grocksdb.Options{b.options})
 	if err != nil {
@@ -165,11 +160,31 @@ func (b *Backend) Write(changes iter.Seq2[[]byte, []byte]) error {
 	if err := os.RemoveAll(path); err != nil {
 		return err
 	}
-	if err := b.writeTable(path, changes); err != nil {
+	entries, size := 0, 0
+	err := b.writeTable(path, func(yield func(key, value []byte) bool) {
+		for key, value := range changes {
+			if entries, size = entries+1, size+len(value); !yield(key, value) {
+				return
+			}
+		}
+	})
+	if err == nil && !b.wide && entries > 100 && size > 1000*entries {
+		err = b.widen()
+	}
+	if err != nil {
 		return b.explain(err)
 	}
 	b.awaitCompaction()
 	return b.explain(b.db.IngestExternalFile([]string{path}, b.engine.ingest))
+}
+
+// widen compacts less. With small entries, looking in each file is most of the cost, so files are
+// best kept few. With large ones it is writing them again, which by default is done over a dozen times.
+func (b *Backend) widen() error {
+	b.wide = true
+	return b.db.SetOptions(
+		[]string{"level0_file_num_compaction_trigger", "max_bytes_for_level_multiplier", "max_bytes_for_level_base", "compression", "bottommost_compression"},
+		[]string{"8", "4", "134217728", "kNoCompression", "kLZ4Compression"})
 }
 
 func (b *Backend) writeTable(path string, changes iter.Seq2[[]byte, []byte]) error {
