@@ -6,6 +6,8 @@ import (
 
 	"github.com/tidwall/gjson"
 	"github.com/twmb/avro"
+
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // Avro returns a codec for a type that fits s.Text, with fields named by the tags of
@@ -37,7 +39,7 @@ func Avro[T any](client *Client, s Schema) *Codec[T] {
 			return append(dst, data...), err
 		}
 		m.parse = func(data []byte, v *T) error {
-			text, err := checkJSON(borrow(data))
+			text, err := rawjson.Check(borrow(data), maxDepth)
 			if err == nil {
 				data, err = own.fromJSON(nil, text, false)
 			}

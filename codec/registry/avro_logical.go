@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/big"
@@ -8,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // This file holds Avro's numbers, times and decimals as JSON.
@@ -47,13 +48,13 @@ func (t *avroType) parseInteger(value string) (int64, error) {
 			return 0, err
 		}
 	case t.logical == "date":
-		day, err := time.Parse(time.DateOnly, unquote(value))
+		day, err := time.Parse(time.DateOnly, rawjson.Unquote(value))
 		if err != nil {
 			return 0, errors.New("it is not a date such as 2027-01-02")
 		}
 		return day.Unix() / secondsPerDay, nil
 	default:
-		at, err := time.Parse(time.RFC3339, unquote(value))
+		at, err := time.Parse(time.RFC3339, rawjson.Unquote(value))
 		if err != nil {
 			return 0, errors.New("it is not a time such as 2027-01-02T15:04:05Z")
 		}
@@ -76,7 +77,7 @@ func tooFine(t *avroType) error {
 
 // scaled returns a number with its point moved right, if that makes it whole.
 func (t *avroType) scaled(number string, places int) (*big.Int, error) {
-	if number == "" || !isNumber(number) || !gjson.Valid(number) {
+	if number == "" || !rawjson.IsNumber(number) || !json.Valid([]byte(number)) {
 		return nil, errors.New("it is not a number")
 	}
 	if err := checkNumber(number); err != nil {

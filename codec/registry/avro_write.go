@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // An avroWriter turns one JSON value into Avro.
@@ -89,11 +89,11 @@ func (w *avroWriter) value(dst []byte, t *avroType, value string, depth int) ([]
 		}
 		return binary.LittleEndian.AppendUint64(dst, math.Float64bits(f)), nil
 	case avroString:
-		return appendSized(dst, unquote(value)), nil
+		return appendSized(dst, rawjson.Unquote(value)), nil
 	case avroBytes, avroFixed:
 		return t.encodeBytes(dst, value)
 	case avroEnum:
-		i := slices.Index(t.symbols, unquote(value))
+		i := slices.Index(t.symbols, rawjson.Unquote(value))
 		if i < 0 && !w.strict {
 			i = slices.Index(t.symbols, t.fallback)
 		}
@@ -102,9 +102,9 @@ func (w *avroWriter) value(dst []byte, t *avroType, value string, depth int) ([]
 		}
 		return binary.AppendVarint(dst, int64(i)), nil
 	case avroArray, avroMap:
-		return w.block(dst, t, value[1:], depth+1)
+		return w.block(dst, t, value, depth+1)
 	case avroRecord:
-		return w.record(dst, t, value[1:], depth+1)
+		return w.record(dst, t, value, depth+1)
 	}
 	return dst, nil
 }
@@ -152,8 +152,13 @@ func (w *avroWriter) object(dst []byte, t *avroType, value string, depth int) ([
 	write := func(dst []byte, i int) ([]byte, error) {
 		return w.value(binary.AppendVarint(dst, int64(i)), t.branches[i], value, depth)
 	}
-	tag := gjson.Get(value, gjson.Escape(typeField))
-	if i := slices.IndexFunc(t.branches, func(b *avroType) bool { return b.kind == avroRecord && b.fullName == tag.Str }); i >= 0 {
+	tag, _ := rawjson.Path(value, typeField)
+	if strings.HasPrefix(tag, `"`) {
+		tag = rawjson.Unquote(tag)
+	} else {
+		tag = ""
+	}
+	if i := slices.IndexFunc(t.branches, func(b *avroType) bool { return b.kind == avroRecord && b.fullName == tag }); i >= 0 {
 		return write(dst, i)
 	}
 	var first error
@@ -197,11 +202,11 @@ func (t *avroType) encodeBytes(dst []byte, value string) (_ []byte, err error) {
 	case "decimal":
 		b, err = t.parseDecimal(strings.Trim(value, `"`))
 	case "uuid":
-		if b, err = hex.DecodeString(strings.ReplaceAll(unquote(value), "-", "")); err != nil {
+		if b, err = hex.DecodeString(strings.ReplaceAll(rawjson.Unquote(value), "-", "")); err != nil {
 			err = errors.New("it is not a UUID")
 		}
 	default:
-		b, err = base64.StdEncoding.DecodeString(unquote(value))
+		b, err = base64.StdEncoding.DecodeString(rawjson.Unquote(value))
 	}
 	switch {
 	case err != nil:
@@ -217,17 +222,20 @@ func (t *avroType) encodeBytes(dst []byte, value string) (_ []byte, err error) {
 // block writes the members of an array or an object, and then puts their number before them.
 func (w *avroWriter) block(dst []byte, t *avroType, members string, depth int) (_ []byte, err error) {
 	start, count := len(dst), int64(0)
-	for value, rest := next(members); value != ""; value, rest = next(rest) {
-		if t.kind == avroMap {
-			dst = appendSized(dst, unquote(value))
-			if value, rest = next(rest); value == "" {
-				break
+	if t.kind == avroMap {
+		for name, value := range rawjson.Fields(members) {
+			if dst, err = w.value(appendSized(dst, name), t.items, value, depth); err != nil {
+				return dst, err
 			}
+			count++
 		}
-		if dst, err = w.value(dst, t.items, value, depth); err != nil {
-			return dst, err
+	} else {
+		for value := range rawjson.Items(members) {
+			if dst, err = w.value(dst, t.items, value, depth); err != nil {
+				return dst, err
+			}
+			count++
 		}
-		count++
 	}
 	if count > 0 {
 		var buf [binary.MaxVarintLen64]byte
@@ -245,16 +253,14 @@ func (w *avroWriter) record(dst []byte, t *avroType, members string, depth int) 
 	// Going over the text again for another branch is work too.
 	w.steps -= len(members) / 64
 	i := -1
-	for name, rest := next(members); name != ""; name, rest = next(rest) {
-		var value string
-		value, rest = next(rest)
+	for name, value := range rawjson.Fields(members) {
 		// Fields usually come in the schema's order.
-		if name, i = unquote(name), i+1; i >= len(t.fields) || t.fields[i].name != name {
+		if i++; i >= len(t.fields) || t.fields[i].name != name {
 			i = t.find(name)
 		}
 		switch {
 		case i < 0 && name == typeField:
-			if value == "" || value[0] != '"' || unquote(value) != t.fullName {
+			if value[0] != '"' || rawjson.Unquote(value) != t.fullName {
 				return dst, fmt.Errorf("its %s is not %q", typeField, t.fullName)
 			}
 		case i < 0 && w.strict:

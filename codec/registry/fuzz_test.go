@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/weir/weir/internal/rawjson"
 )
 
 func TestHostileRecordsAreCheap(t *testing.T) {
@@ -77,7 +79,7 @@ func fuzzFormat(f *testing.F, s schema, seeds ...[]byte) {
 	read, err := s.reading(s)
 	check(f, err)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if text, err := checkJSON(string(data)); err == nil {
+		if text, err := rawjson.Check(string(data), maxDepth); err == nil {
 			if written, err := s.fromJSON(nil, text, false); err == nil {
 				data = written
 			}

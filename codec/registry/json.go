@@ -10,80 +10,20 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // This file reads and writes pieces of JSON.
 
 var errNotUTF8 = errors.New("it has text that is not UTF-8")
 
-// checkJSON returns s without the space around it, if it is valid.
-func checkJSON(s string) (string, error) {
-	if err := checkDepth(s); err != nil {
-		return "", err
-	}
-	if !utf8.ValidString(s) {
-		return "", errNotUTF8
-	}
-	if !gjson.Valid(s) {
-		return "", errors.New("it is not valid JSON")
-	}
-	return strings.TrimSpace(s), nil
-}
-
 func checkDepth(s string) error {
-	if len(s) > maxDepth && strings.Count(s, "{")+strings.Count(s, "[") > maxDepth {
-		if _, depth := span(s, true); depth > maxDepth {
-			return errTooDeep
-		}
+	if rawjson.Deeper(s, maxDepth) {
+		return errTooDeep
 	}
 	return nil
 }
-
-// span returns the length of the value that s starts with, or with whole set of all s, and how deep
-// that nests.
-func span(s string, whole bool) (length, deepest int) {
-	depth := 0
-	for i := 0; i < len(s); i++ {
-		switch s[i] {
-		case '"':
-			for i++; i < len(s) && s[i] != '"'; i++ {
-				if s[i] == '\\' {
-					i++
-				}
-			}
-		case '{', '[':
-			depth++
-			deepest = max(deepest, depth)
-		case '}', ']':
-			if depth--; depth < 0 && !whole {
-				return i, deepest
-			}
-		case ',', ':', ' ', '\t', '\r', '\n':
-			if depth == 0 && !whole {
-				return i, deepest
-			}
-		}
-	}
-	return len(s), deepest
-}
-
-// next cuts the first name or value from the inside of a valid object or array. At its end, that is "".
-func next(s string) (value, rest string) {
-	for s != "" && (s[0] <= ' ' || s[0] == ',' || s[0] == ':') {
-		s = s[1:]
-	}
-	n, _ := span(s, false)
-	return s[:n], s[n:]
-}
-
-func unquote(value string) string {
-	if len(value) >= 2 && strings.IndexByte(value, '\\') < 0 {
-		return value[1 : len(value)-1]
-	}
-	return gjson.Parse(value).Str
-}
-
-func isNumber(value string) bool { return value[0] == '-' || value[0] >= '0' && value[0] <= '9' }
 
 // describe names a value's type without quoting the record.
 func describe(value string) string {

@@ -9,6 +9,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // JSONSchema returns a codec that follows [codec.JSON], and checks each value against a schema. A
@@ -92,7 +93,7 @@ func (s jsonSchema) fromJSON(dst []byte, text string, _ bool) ([]byte, error) {
 
 // check returns text without the space around it.
 func (s jsonSchema) check(text string) (string, error) {
-	text, err := checkJSON(text)
+	text, err := rawjson.Check(text, maxDepth)
 	if err != nil || s.compiled == nil {
 		return text, err
 	}
@@ -112,24 +113,27 @@ func untyped(value string) (_ any, err error) {
 	switch value[0] {
 	case '{':
 		fields := map[string]any{}
-		for name, rest := next(value[1:]); name != "" && err == nil; name, rest = next(rest) {
+		for name, field := range rawjson.Fields(value) {
 			// Readers disagree on which of two counts, so one could get past the schema.
-			if _, twice := fields[unquote(name)]; twice {
-				return nil, fmt.Errorf("it has the field %.100s twice", name)
+			if _, twice := fields[name]; twice {
+				return nil, fmt.Errorf("it has the field %.100q twice", name)
 			}
-			value, rest = next(rest)
-			fields[unquote(name)], err = untyped(value)
+			if fields[name], err = untyped(field); err != nil {
+				break
+			}
 		}
 		return fields, err
 	case '[':
 		items := []any{}
-		for item, rest := next(value[1:]); item != "" && err == nil; item, rest = next(rest) {
+		for item := range rawjson.Items(value) {
 			items = append(items, nil)
-			items[len(items)-1], err = untyped(item)
+			if items[len(items)-1], err = untyped(item); err != nil {
+				break
+			}
 		}
 		return items, err
 	case '"':
-		return unquote(value), nil
+		return rawjson.Unquote(value), nil
 	case 't', 'f':
 		return value == "true", nil
 	case 'n':

@@ -3,6 +3,8 @@ package registry
 import (
 	"fmt"
 	"unsafe"
+
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // Text returns a codec whose values are JSON texts, for a job that has no Go types for its
@@ -29,7 +31,7 @@ func Text(client *Client, format Format, s Schema) *Codec[string] {
 		}
 		m.show = func(dst []byte, v *string) ([]byte, error) { return append(dst, *v...), nil }
 		m.restore = func(data []byte, v *string) (err error) {
-			*v, err = checkJSON(string(data))
+			*v, err = rawjson.Check(string(data), maxDepth)
 			return err
 		}
 		if m.keep, m.parse = m.show, m.restore; own == nil {

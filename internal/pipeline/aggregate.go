@@ -8,8 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/stores"
 	"github.com/weir/weir/topology"
 )
@@ -229,22 +228,22 @@ func (c *cellCodec) Show(data []byte) ([]byte, error) {
 // Parse is the way back from Show. Results do not say how many values went into them, so each
 // field is taken to have had as many as a count() has, or else one. Only avg depends on that.
 func (c *cellCodec) Parse(text string) ([]byte, error) {
-	if tooDeep(text) || !gjson.Valid(text) || !gjson.Parse(text).IsObject() {
+	text, err := rawjson.Check(text, maxDepth)
+	if err != nil || text[0] != '{' {
 		return nil, errors.New("it is not a JSON object with the aggregate's fields")
 	}
 	results, count := make([]datum, len(c.fields)), int64(0)
-	for name, value := range gjson.Parse(text).ForEach {
-		i := slices.IndexFunc(c.fields, func(f field) bool { return f.name == name.Str })
+	for name, value := range rawjson.Fields(text) {
+		i := slices.IndexFunc(c.fields, func(f field) bool { return f.name == name })
 		if i < 0 {
-			return nil, fmt.Errorf("the aggregate has no field %q", name.Str)
+			return nil, fmt.Errorf("the aggregate has no field %q", name)
 		}
-		if results[i] = jsonDatum(value.Raw); c.fields[i].function == fnCount {
+		if results[i] = jsonDatum(value); c.fields[i].function == fnCount {
 			count = max(count, int64(results[i].scalar().bits))
 		}
 	}
 	cells := make([]cell, len(c.fields))
 	for i, f := range c.fields {
-		var err error
 		if cells[i], err = f.function.cellOf(results[i], count); err != nil {
 			return nil, fmt.Errorf("field %q: %w", f.name, err)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir/codec"
 	"github.com/weir/weir/codec/registry"
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // Whatever a topic's format, steps see its values as JSON and its keys as text. These codecs go between.
@@ -135,7 +136,7 @@ func asJSON(key string, encode func(string) ([]byte, error)) ([]byte, error) {
 		return nil, err
 	}
 	first, second := borrow(quoted), key
-	if tooDeep(key) || !gjson.Valid(key) {
+	if _, err := rawjson.Check(key, maxDepth); err != nil {
 		return encode(first)
 	}
 	if key[0] == '{' || key[0] == '[' {

@@ -12,6 +12,8 @@ import (
 
 	"github.com/goccy/go-json"
 	"github.com/tidwall/gjson"
+
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // A datum is the result of an expression, held without boxing. What was read
@@ -45,6 +47,20 @@ func jsonDatum(raw string) datum {
 	return datum{kind: encoded, text: raw}
 }
 
+var yes, no = jsonDatum("true"), jsonDatum("false")
+
+func boolDatum(b bool) datum {
+	if b {
+		return yes
+	}
+	return no
+}
+
+// isBool needs valid JSON, in which nothing else starts with these letters.
+func (d datum) isBool() bool { return d.kind == encoded && (d.text[0] == 't' || d.text[0] == 'f') }
+
+func (d datum) isTrue() bool { return d.kind == encoded && d.text[0] == 't' }
+
 func (d datum) isNumber() bool { return d.kind == integer || d.kind == float }
 
 func (d datum) float() float64 {
@@ -59,15 +75,15 @@ func (d datum) scalar() datum {
 	if d.kind != encoded {
 		return d
 	}
-	switch c := d.text[0]; {
-	case c == '"':
-		return textDatum(gjson.Parse(d.text).Str)
-	case c != '-' && (c < '0' || c > '9'):
+	switch {
+	case d.text[0] == '"':
+		return textDatum(rawjson.Unquote(d.text))
+	case !rawjson.IsNumber(d.text):
 		return d
 	}
 	if strings.IndexByte(d.text, '.') < 0 {
-		if n, err := strconv.ParseInt(d.text, 10, 64); err == nil {
-			return intDatum(n)
+		if n, err := strconv.Atoi(d.text); err == nil {
+			return intDatum(int64(n))
 		}
 	}
 	// A whole number that is too long is not to be rounded.
@@ -90,7 +106,7 @@ func (d datum) describe() string {
 		return "an object"
 	case d.text[0] == '[':
 		return "an array"
-	case d.text == "true" || d.text == "false":
+	case d.isBool():
 		return "a boolean"
 	}
 	return "a number that does not fit in 64 bits"
@@ -194,7 +210,7 @@ func (d datum) asKey() (string, error) {
 // its neighbours. A whole one is spelt as an integer is.
 func (d datum) beyondFloat() (spelt string, ok bool) {
 	const mostSafe = 15 // digits that every float keeps
-	if d.kind != encoded || len(d.text) <= mostSafe || d.text[0] != '-' && (d.text[0] < '0' || d.text[0] > '9') {
+	if d.kind != encoded || len(d.text) <= mostSafe || !rawjson.IsNumber(d.text) {
 		return "", false
 	}
 	rounded := d.scalar()
@@ -231,7 +247,7 @@ func significant(number string) (digits string, point int) {
 }
 
 // tooDeep can be true of what earlier steps have built.
-func (d datum) tooDeep() bool { return d.kind == encoded && tooDeep(d.text) }
+func (d datum) tooDeep() bool { return d.kind == encoded && rawjson.Deeper(d.text, maxDepth) }
 
 // native converts d to the untyped form that expr computes with.
 func (d datum) native() any { return d.untyped(false) }
@@ -252,19 +268,19 @@ func (d datum) untyped(exact bool) any {
 		return d.float()
 	case d.kind == text:
 		return d.text
-	case d.text == "true" || d.text == "false":
-		return d.text == "true"
+	case d.isBool():
+		return d.isTrue()
 	case d.text[0] == '[':
 		items := []any{}
-		for _, item := range gjson.Parse(d.text).ForEach {
-			items = append(items, jsonDatum(item.Raw).untyped(exact))
+		for item := range rawjson.Items(d.text) {
+			items = append(items, jsonDatum(item).untyped(exact))
 		}
 		return items
 	case d.text[0] == '{':
 		fields := map[string]any{}
-		for name, field := range gjson.Parse(d.text).ForEach {
-			if _, repeated := fields[name.Str]; !repeated { // as when a field is read by name
-				fields[name.Str] = jsonDatum(field.Raw).untyped(exact)
+		for name, field := range rawjson.Fields(d.text) {
+			if _, repeated := fields[name]; !repeated { // as when a field is read by name
+				fields[name] = jsonDatum(field).untyped(exact)
 			}
 		}
 		return fields
@@ -277,7 +293,7 @@ func fromNative[T any](result T) (datum, error) {
 	case nil:
 		return datum{}, nil
 	case bool:
-		return jsonDatum(strconv.FormatBool(v)), nil
+		return boolDatum(v), nil
 	case int:
 		return intDatum(int64(v)), nil
 	case float64:

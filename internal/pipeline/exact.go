@@ -52,14 +52,19 @@ func (exactness) Visit(node *ast.Node) {
 // A nativeFunction has the form that expr calls.
 type nativeFunction = func(args ...any) (any, error)
 
-var plus = operator(addExact, runtime.Add)
+// wholeOperators report whether their result fits.
+var wholeOperators = map[string]func(a, b int64) (result int64, ok bool){
+	"+": addExact,
+	"-": func(a, b int64) (int64, bool) { return a - b, (a-b < a) == (b > 0) },
+	"*": func(a, b int64) (int64, bool) { return a * b, a == 0 || a*b/a == b && (a != -1 || b != math.MinInt64) },
+}
+
+var plus = operator(wholeOperators["+"], runtime.Add)
 
 var exactFunctions = map[string]nativeFunction{
 	"+": plus,
-	"-": operator(func(a, b int64) (int64, bool) { return a - b, (a-b < a) == (b > 0) }, runtime.Subtract),
-	"*": operator(func(a, b int64) (int64, bool) {
-		return a * b, a == 0 || a*b/a == b && (a != -1 || b != math.MinInt64)
-	}, runtime.Multiply),
+	"-": operator(wholeOperators["-"], runtime.Subtract),
+	"*": operator(wholeOperators["*"], runtime.Multiply),
 	"sum": func(args ...any) (total any, err error) {
 		total = 0
 		for i := 0; err == nil && i < runtime.Len(args[0]); i++ {

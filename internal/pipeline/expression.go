@@ -19,6 +19,7 @@ import (
 	"github.com/expr-lang/expr/vm"
 	"github.com/tidwall/gjson"
 
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/spelling"
 )
 
@@ -261,9 +262,9 @@ func merged(objects []evaluator, m *meter) evaluator {
 				return datum{}, err
 			}
 			own := map[string]string{}
-			for name, field := range gjson.Parse(d.text).ForEach {
-				if _, repeated := own[name.Str]; !repeated { // as when a field is read by name
-					own[name.Str] = field.Raw
+			for name, field := range rawjson.Fields(d.text) {
+				if _, repeated := own[name]; !repeated { // as when a field is read by name
+					own[name] = field
 				}
 			}
 			if err := m.spend(len(own)); err != nil {
@@ -320,6 +321,7 @@ func (c *compilation) program(node ast.Node) (evaluator, error) {
 	if c.typ = reflect.Interface; typ != nil {
 		c.typ = typ.Kind()
 	}
+	quick := c.shortcut(tree.Node)
 	// The first check saw the operators as they were written, for better errors.
 	repeats := surveyOf(&tree.Node).repeats
 	if ast.Walk(&tree.Node, metering{repeats}); repeats {
@@ -339,6 +341,11 @@ func (c *compilation) program(node ast.Node) (evaluator, error) {
 	machine := vm.VM{MemoryBudget: maxCost} // which refuses a range or a string before it is made
 	var env map[string]any
 	return func(r *record) (datum, error) {
+		if quick != nil {
+			if d, ok := quick(r); ok {
+				return d, nil
+			}
+		}
 		c.record = r
 		result, err := machine.Run(program, env)
 		if err != nil {

@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/expr-lang/expr"
+
+	"github.com/weir/weir/internal/rawjson"
 )
 
 func FuzzPipelineAsSaved(f *testing.F) {
@@ -72,7 +74,7 @@ func FuzzMessage(f *testing.F) {
 		var m message
 		err := messageCodec{}.Decode(data, &m)
 		data = bytes.TrimPrefix(data, []byte("\ufeff"))
-		if valid := json.Valid(data) && utf8.Valid(data) && !tooDeep(string(data)); data != nil && valid != (err == nil) {
+		if valid := json.Valid(data) && utf8.Valid(data) && !rawjson.Deeper(string(data), maxDepth); data != nil && valid != (err == nil) {
 			t.Fatalf("encoding/json says %v, but got %v", valid, err)
 		}
 		var want any

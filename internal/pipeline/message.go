@@ -4,12 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"unicode/utf8"
 	"unsafe"
 
-	"github.com/goccy/go-json"
 	"github.com/tidwall/gjson"
 
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/topology"
 )
 
@@ -53,47 +52,27 @@ func (messageCodec) Encode(dst []byte, m *message) ([]byte, error) {
 	return append(dst, m.json...), nil
 }
 
-func (messageCodec) Decode(data []byte, m *message) error {
+func (messageCodec) Decode(data []byte, m *message) (err error) {
 	if data == nil {
 		return nil
 	}
 	s := strings.TrimPrefix(borrow(data), "\ufeff")
-	switch {
-	case s == "":
+	if s == "" {
 		return errors.New("it is empty, which is not JSON")
-	case tooDeep(s):
-		return fmt.Errorf("it nests more than %d levels deep", maxDepth)
-	case !utf8.ValidString(s):
-		return errors.New("it is not UTF-8 text")
-	case !json.Valid(data[len(data)-len(s):]):
-		return errors.New("it is not valid JSON")
 	}
-	m.json = strings.TrimSpace(s)
-	return nil
+	m.json, err = rawjson.Check(s, maxDepth)
+	return err
 }
 
 // maxDepth keeps the recursion of the JSON library, and ours, off the stack's limit.
 const maxDepth = 200
 
-func tooDeep(s string) bool {
-	if len(s) <= maxDepth || strings.Count(s, "{")+strings.Count(s, "[") <= maxDepth {
-		return false
+// fieldOf returns the text of an object's field, or "".
+func fieldOf(object, name string) string {
+	if found, followed := rawjson.Path(object, name); followed == 1 {
+		return found
 	}
-	depth, quoted := 0, false
-	for i := 0; i < len(s) && depth <= maxDepth; i++ {
-		switch c := s[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-		case c == '{' || c == '[':
-			depth++
-		case c == '}' || c == ']':
-			depth--
-		}
-	}
-	return depth > maxDepth
+	return ""
 }
 
 // A carriedCodec takes messages through an internal topic, or into a join's state. One with
@@ -151,17 +130,17 @@ func appendObject(dst []byte, names []string, values []datum) (_ []byte, err err
 func (c carriedCodec) Decode(data []byte, m *message) error {
 	object, isObject := strings.CutPrefix(borrow(data), recordSeparator)
 	if m.json = object; isObject {
-		m.json = gjson.Get(object, "value").Raw
+		m.json = fieldOf(object, "value")
 	} else {
 		object = ""
 	}
 	for _, b := range c.bindings {
-		raw := gjson.Get(object, b.name).Raw
+		raw := fieldOf(object, b.name)
 		if b.fields == nil {
 			m.bound = append(m.bound, jsonDatum(raw))
 		}
 		for _, field := range b.fields {
-			m.bound = append(m.bound, jsonDatum(gjson.Get(raw, gjson.Escape(field)).Raw))
+			m.bound = append(m.bound, jsonDatum(fieldOf(raw, field)))
 		}
 	}
 	return nil

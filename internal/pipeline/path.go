@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/expr-lang/expr/ast"
-	"github.com/tidwall/gjson"
 
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/spelling"
 )
 
@@ -67,8 +67,8 @@ func (f *pathFinder) Visit(node *ast.Node) {
 	case *ast.ChainNode:
 		if m, ok := n.Node.(*ast.MemberNode); ok && m.Optional && !m.Method {
 			if field, ok := m.Property.(*ast.StringNode); ok && field.Value != "" {
-				name := strings.Join(f.pathOf(m.Node), ".")
-				f.view(node, m.Node, func(parent evaluator) evaluator { return optionalMember(parent, name, field.Value) })
+				of := f.pathOf(m.Node)
+				f.view(node, m.Node, func(parent evaluator) evaluator { return optionalMember(parent, of, field.Value) })
 			}
 		}
 	case *ast.MemberNode:
@@ -106,21 +106,21 @@ func presence(of evaluator) evaluator {
 	return func(r *record) (datum, error) {
 		d, err := of(r)
 		if d.kind != null {
-			d = jsonDatum("true")
+			d = yes
 		}
 		return d, err
 	}
 }
 
-// optionalMember is member, but gives null for a field of null.
-func optionalMember(parent evaluator, parentName, field string) evaluator {
-	var object datum
-	read := member(func(*record) (datum, error) { return object, nil }, parentName, field)
-	return func(r *record) (_ datum, err error) {
-		if object, err = parent(r); err != nil || object.kind == null {
+// optionalMember reads a field of an object, or gives null for one of null.
+func optionalMember(parent evaluator, parentPath path, field string) evaluator {
+	whole := append(slices.Clip(parentPath), field)
+	return func(r *record) (datum, error) {
+		object, err := parent(r)
+		if err != nil || object.kind == null {
 			return object, err
 		}
-		return read(r)
+		return whole.follow(object, len(parentPath))
 	}
 }
 
@@ -144,11 +144,32 @@ func pathIndex(node ast.Node) (int, bool) {
 
 // compile returns the evaluator that reads p from a record.
 func (p path) compile(bindings []binding, m *meter) (evaluator, error) {
-	eval, used, err := p.root(bindings, m)
-	for i := used; i < len(p) && err == nil; i++ {
-		eval = member(eval, strings.Join(p[:i], "."), p[i])
+	if p[0] == "value" { // most paths are, and it saves them a call
+		return func(r *record) (datum, error) { return p.follow(jsonDatum(r.Value.json), 1) }, nil
 	}
-	return eval, err
+	root, used, err := p.root(bindings, m)
+	if err != nil || used == len(p) {
+		return root, err
+	}
+	return func(r *record) (datum, error) {
+		d, err := root(r)
+		if err != nil {
+			return d, err
+		}
+		return p.follow(d, used)
+	}, nil
+}
+
+// follow reads the rest of p from d, which its first names give. A field that is missing is null.
+func (p path) follow(d datum, used int) (datum, error) {
+	if d.kind == encoded && used < len(p) {
+		found, followed := rawjson.Path(d.text, p[used:]...)
+		d, used = jsonDatum(found), used+followed
+	}
+	if used < len(p) {
+		return d, fmt.Errorf("%s is %s, so it has no field %q", strings.Join(p[:used], "."), d.describe(), p[used])
+	}
+	return d, nil
 }
 
 // root returns the evaluator of the first names of p, and how many it covers.
@@ -157,8 +178,6 @@ func (p path) root(bindings []binding, m *meter) (eval evaluator, used int, err 
 		return nil, 0, fmt.Errorf("%s has no field %q: key is a string, and time is a number of milliseconds", p[0], p[1])
 	}
 	switch p[0] {
-	case "value":
-		return func(r *record) (datum, error) { return jsonDatum(r.Value.json), nil }, 1, nil
 	case "time":
 		return func(r *record) (datum, error) { return intDatum(r.Time.UnixMilli()), nil }, 1, nil
 	case "key":
@@ -215,19 +234,4 @@ func header(r *record, name string) datum {
 		}
 	}
 	return datum{}
-}
-
-// member reads a field of an object. One that is missing is null.
-func member(parent evaluator, parentName, field string) evaluator {
-	query := gjson.Escape(field)
-	return func(r *record) (datum, error) {
-		d, err := parent(r)
-		if err != nil {
-			return d, err
-		}
-		if d.kind != encoded || d.text[0] != '{' {
-			return d, fmt.Errorf("%s is %s, so it has no field %q", parentName, d.describe(), field)
-		}
-		return jsonDatum(gjson.Get(d.text, query).Raw), nil
-	}
 }

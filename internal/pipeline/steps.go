@@ -24,13 +24,13 @@ func evaluating(e expression, then func(*topology.Scope[string, message]) func(*
 	}
 }
 
-func deciding(yes, no func(message)) func(*record, datum) error {
+func deciding(passed, failed func(message)) func(*record, datum) error {
 	return func(r *record, d datum) error {
-		switch d {
-		case jsonDatum("true"):
-			yes(r.Value)
-		case jsonDatum("false"):
-			no(r.Value)
+		switch {
+		case d.isTrue():
+			passed(r.Value)
+		case d.isBool():
+			failed(r.Value)
 		default:
 			return fmt.Errorf("the result must be true or false, but is %s", d.describe())
 		}
