@@ -48,14 +48,16 @@ func (st *state) compact() {
 // keep moves each entry to its new index, which is not after its old.
 func (t *table) keep(moves []uint32, kept int) {
 	old := *t
-	t.pages, t.open, t.paged = nil, 0, 0
+	t.pages, t.open, t.paged, t.loose = nil, 0, 0, 0
 	for i, to := range moves {
 		if to != gone {
 			e := old.entries[i]
 			key, value := old.key(&e), old.value(&e)
 			t.place(&e, key, int(e.room))
 			t.set(&e, value)
-			t.entries[to] = e
+			if t.entries[to] = e; i >= len(moves)-old.loose {
+				t.loose++
+			}
 		}
 	}
 	t.entries = t.entries[:kept]

@@ -36,8 +36,7 @@ func (l *List[T]) Add(values ...T) {
 	for _, value := range values {
 		c.store.Sequence++
 		c.keyBuf = binary.BigEndian.AppendUint64(c.group(), c.store.Sequence)
-		index, _ := c.locate(c.keyBuf) // the key is new, so the backend need not be asked
-		c.write(index, l.coder.entry(value))
+		c.write(c.add(c.keyBuf), l.coder.entry(value)) // the key is new, so the backend need not be asked
 	}
 }
 

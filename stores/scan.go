@@ -114,18 +114,24 @@ const shortChain = 32
 func (c *collection) cursor(chain uint32) cursor {
 	k := cursor{collection: c, buf: c.spare[:0]}
 	c.spare = nil // scans may nest
-	for at := &c.chains[chain].first; *at != 0; {
-		if index := *at - 1; c.keep(index) {
-			k.buf, at = append(k.buf, index), &c.next[index]
-		} else {
-			*at = c.next[index]
-		}
+	at := &c.chains[chain].first
+	for next := *at; next != 0; next = c.next[next-1] {
+		k.buf = append(k.buf, next-1)
 	}
+	if len(k.buf) > 2 {
+		c.touch(k.buf[:min(len(k.buf), warmBatch)])
+	}
+	k.buf = slices.DeleteFunc(k.buf, func(index uint32) bool { return !c.keep(index) })
+	for _, index := range k.buf {
+		*at, at = index+1, &c.next[index]
+	}
+	*at = 0
 	slices.Reverse(k.buf) // which is all that a list needs
 	order := func(a, b uint32) int { return bytes.Compare(c.keyOf(a), c.keyOf(b)) }
 	slices.SortFunc(k.buf, order)
 
-	if k.tree = c.trees[chain]; k.tree == nil && len(k.buf) <= shortChain {
+	// A list is nearly always read whole, and has little use for a tree.
+	if k.tree = c.trees[chain]; k.tree == nil && (len(k.buf) <= shortChain || c.Kind == KindList && len(k.buf) <= warmBatch) {
 		k.batch = k.buf
 		return k
 	}

@@ -3,6 +3,7 @@ package stores
 import (
 	"bytes"
 	"hash/maphash"
+	"math/bits"
 	"slices"
 	"unsafe"
 )
@@ -13,6 +14,7 @@ import (
 type table struct {
 	slots   []slot // open addressing, at most half full
 	entries []entry
+	loose   int      // how many of the last entries have no slot yet
 	pages   [][]byte // each entry's key, and then its value
 	open    int      // the page that small entries are added to
 	paged   int      // the bytes allocated for pages
@@ -64,8 +66,10 @@ var seed = maphash.MakeSeed()
 
 func hashKey(key []byte) uint32 { return uint32(maphash.Bytes(seed, key)) }
 
-// size is the memory that the table holds.
-func (t *table) size() int { return t.paged + len(t.slots)*slotSize + cap(t.entries)*entrySize }
+// size is the memory that the table holds, or would after a lookup.
+func (t *table) size() int {
+	return t.paged + (len(t.slots)+2*t.loose)*slotSize + cap(t.entries)*entrySize
+}
 
 func (t *table) key(e *entry) []byte {
 	end := e.offset + e.keyLen
@@ -93,7 +97,8 @@ func (t *table) lookup(key []byte, hash uint32) *slot {
 
 // get returns key's entry, or nil.
 func (t *table) get(key []byte) *entry {
-	if len(t.slots) > 0 {
+	if len(t.entries) > 0 {
+		t.prepare()
 		if s := t.lookup(key, hashKey(key)); s.entry != 0 {
 			return &t.entries[s.entry-1]
 		}
@@ -103,9 +108,7 @@ func (t *table) get(key []byte) *entry {
 
 // locate returns the index of key's entry, adding one with no value if needed.
 func (t *table) locate(key []byte) (index uint32, added bool) {
-	if 2*len(t.entries) >= len(t.slots) {
-		t.grow()
-	}
+	t.prepare()
 	hash := hashKey(key)
 	s := t.lookup(key, hash)
 	if added = s.entry == 0; added {
@@ -116,13 +119,33 @@ func (t *table) locate(key []byte) (index uint32, added bool) {
 	return s.entry - 1, added
 }
 
+// add is locate for a key that is known to be new. It leaves finding a slot to the next lookup,
+// which for the elements of a list may never come.
+func (t *table) add(key []byte) (index uint32) {
+	t.entries, t.loose = append(t.entries, entry{}), t.loose+1
+	t.place(&t.entries[len(t.entries)-1], key, t.room)
+	return uint32(len(t.entries) - 1)
+}
+
+// prepare gives every entry a slot, and leaves room for one more.
+func (t *table) prepare() {
+	if t.loose > 0 || 2*len(t.entries) >= len(t.slots) {
+		t.grow()
+	}
+}
+
 func (t *table) grow() {
-	old := t.slots
-	t.slots = make([]slot, max(16, 2*len(old)))
-	for _, s := range old {
-		if s.entry != 0 {
-			t.insert(s)
+	if old := t.slots; 2*len(t.entries) >= len(old) {
+		t.slots = make([]slot, max(16, 2<<bits.Len(uint(len(t.entries)))))
+		for _, s := range old {
+			if s.entry != 0 {
+				t.insert(s)
+			}
 		}
+	}
+	for ; t.loose > 0; t.loose-- {
+		index := len(t.entries) - t.loose
+		t.insert(slot{hashKey(t.key(&t.entries[index])), uint32(index + 1)})
 	}
 }
 
