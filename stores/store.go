@@ -215,7 +215,9 @@ func (s *Store) Save(mark []byte) error {
 					e.mark(stored, e.valueLen > 0)
 				}
 			}
-			st.sort(writes)
+			if st.sort(writes); st.loose > 0 {
+				st.prepare()
+			}
 			for e := range st.each(writes) {
 				s.keyBytes = append(append(s.keyBytes[:0], st.prefix...), st.key(e)...)
 				if !yield(s.keyBytes, st.value(e)) {

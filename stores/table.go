@@ -95,10 +95,10 @@ func (t *table) lookup(key []byte, hash uint32) *slot {
 	}
 }
 
-// get returns key's entry, or nil.
+// get returns key's entry, or nil. It changes nothing, and so misses one that is loose; Save sees to
+// it that the backend has none of those.
 func (t *table) get(key []byte) *entry {
-	if len(t.entries) > 0 {
-		t.prepare()
+	if len(t.slots) > 0 {
 		if s := t.lookup(key, hashKey(key)); s.entry != 0 {
 			return &t.entries[s.entry-1]
 		}
