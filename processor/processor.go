@@ -100,7 +100,7 @@ func runMain(load func() (*topology.Topology, error)) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills
 	if os.Getenv("GOGC") == "" {
-		go paceCollector(ctx, debug.SetMemoryLimit(-1))
+		paceCollector(debug.SetMemoryLimit(-1))
 	}
 	if call != nil {
 		// A command whose reader has gone, as head does, must still clean up.

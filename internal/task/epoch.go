@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"sync"
 	"time"
-	"unsafe"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -94,86 +93,28 @@ type LogRange struct {
 	End int64
 }
 
-// A buffer holds messages with next to no pointers for the collector to follow.
-type buffer struct {
-	data     []byte
-	messages []message
-	headers  []kgo.RecordHeader
-}
-
-type message struct {
-	time                   int64
-	start                  uint32
-	keyLen, valueLen       int32 // negative: null. A key of -2-n is for partition n.
-	firstHeader, endHeader uint32
-	topic                  uint32
-}
-
-var epochs = sync.Pool{New: func() any { return &Epoch{buffer: buffer{data: make([]byte, 0, 1024)}} }}
+var epochs = sync.Pool{New: func() any { return &Epoch{buffer: buffer{pages: [][]byte{make([]byte, 0, firstPageSize)}}} }}
 
 // Release gives the epoch's memory back. No record filled by Message may be in use.
 func (e *Epoch) Release() {
-	clear(e.headers)
-	*e = Epoch{Offsets: e.Offsets[:0], Logs: e.Logs[:0], buffer: buffer{e.data[:0], e.messages[:0], e.headers[:0]}}
+	e.reset()
+	*e = Epoch{Offsets: e.Offsets[:0], Logs: e.Logs[:0], buffer: e.buffer}
 	epochs.Put(e)
 }
 
 // Len returns the number of messages.
-func (e *Epoch) Len() int { return len(e.messages) }
+func (e *Epoch) Len() int { return len(e.places) }
 
 // Message sets r to the i-th message. Its partition binds the producer only for a
 // changelog, or if it has no key.
 func (e *Epoch) Message(i int, r *kgo.Record) {
-	m := &e.messages[i]
-	*r = kgo.Record{Topic: e.topics[m.topic].Name, Partition: e.Partition, Timestamp: time.UnixMilli(m.time)}
-	rest := e.data[m.start:]
-	if m.keyLen >= 0 {
-		r.Key, rest = rest[:m.keyLen:m.keyLen], rest[m.keyLen:]
-	} else if m.keyLen < -1 {
-		r.Partition = -2 - m.keyLen
+	m := e.message(i)
+	*r = kgo.Record{} // in place, which a literal with fields would not be
+	r.Topic, r.Partition, r.Timestamp = e.topics[m.number(topicAt)].Name, e.Partition, time.UnixMilli(m.time())
+	if r.Key, r.Value = m.contents(); m.number(keyLenAt) < -1 {
+		r.Partition = int32(-2 - m.number(keyLenAt))
 	}
-	if m.valueLen >= 0 {
-		r.Value = rest[:m.valueLen:m.valueLen]
+	if first, end := m.number(firstHeaderAt), m.number(endHeaderAt); end > first {
+		r.Headers = e.headers[first:end]
 	}
-	if m.endHeader > m.firstHeader {
-		r.Headers = e.headers[m.firstHeader:m.endHeader]
-	}
-}
-
-func (b *buffer) size() int {
-	return len(b.data) + len(b.messages)*int(unsafe.Sizeof(message{})) + len(b.headers)*int(unsafe.Sizeof(kgo.RecordHeader{}))
-}
-
-func (b *buffer) add(topic int, key, value []byte, at int64, headers []topology.Header) {
-	m := message{at, uint32(len(b.data)), nullableLen(key), nullableLen(value), uint32(len(b.headers)), uint32(len(b.headers) + len(headers)), uint32(topic)}
-	b.messages = append(b.messages, m)
-	b.data = append(append(b.data, key...), value...)
-	for _, h := range headers {
-		if h.Value != nil {
-			b.data = append(b.data, h.Value...)
-			h.Value = b.data[len(b.data)-len(h.Value):]
-		}
-		b.headers = append(b.headers, kgo.RecordHeader(h))
-	}
-}
-
-// addFor adds a message with no key, for one partition.
-func (b *buffer) addFor(topic int, partition int32, value []byte, at int64) {
-	b.add(topic, nil, value, at, nil)
-	b.messages[len(b.messages)-1].keyLen = -2 - partition
-}
-
-// truncate drops every message from the n-th on.
-func (b *buffer) truncate(n int) {
-	if n < len(b.messages) {
-		m := b.messages[n]
-		b.data, b.messages, b.headers = b.data[:m.start], b.messages[:n], b.headers[:m.firstHeader]
-	}
-}
-
-func nullableLen(b []byte) int32 {
-	if b == nil {
-		return -1
-	}
-	return int32(len(b))
 }
