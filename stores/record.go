@@ -65,7 +65,7 @@ func (s *Store) Aside(do func()) error {
 // the cause is returned as rejected. A fault is a failure of storage rather than
 // of the record; the store is then of no further use.
 func (s *Store) Run(key []byte, handle func() error) (rejected, fault error) {
-	s.record++
+	s.record, s.runs = s.record+1, s.runs+1
 	s.key, s.active, s.rejection = key, true, nil
 	if next := s.inBatch + 1; next < len(s.batch) && unsafe.SliceData(s.batch[next]) == unsafe.SliceData(key) {
 		s.inBatch = next

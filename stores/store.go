@@ -36,6 +36,7 @@ type Store struct {
 	Sequence uint64
 	batch    [][]byte // the keys last prefetched
 	inBatch  int      // the index there of the last key that was run
+	runs     int      // since then
 	undo     undoLog
 	// Both outlast a recover in user code. A rejection ends with its record; a
 	// fault is final.
@@ -77,10 +78,11 @@ func (s *Store) Limit(state, maxEntry int) { s.states[state].maxEntry = maxEntry
 //
 // Lookups are quickest if Run is then given these very slices, in order.
 func (s *Store) Prefetch(keys [][]byte, limit int) error {
-	s.batch, s.inBatch = keys, -1
+	runs := s.runs
+	s.batch, s.inBatch, s.runs = keys, -1, 0
 	for _, st := range s.states {
 		st.compact()
-		wanted := st.index == nil && st.lookups >= len(keys)/4
+		wanted := st.index == nil && st.lookups >= runs/4
 		st.lookups, st.guesses = 0, st.guesses[:0]
 		if !wanted {
 			continue

@@ -10,6 +10,7 @@ package rocksdb
 
 import (
 	"fmt"
+	"io"
 	"iter"
 	"os"
 	"path/filepath"
@@ -60,7 +61,14 @@ func NewEngine(cacheBytes int64) *Engine {
 
 	e.options.SetBlockBasedTableFactory(e.table)
 	e.options.SetCreateIfMissing(true)
-	e.options.SetCompression(grocksdb.LZ4Compression)
+	// The defaults suit files from a memtable of 64 MiB. Ours are far smaller, and each would
+	// have many times its size written again.
+	e.options.SetLevel0FileNumCompactionTrigger(7)
+	e.options.SetMaxBytesForLevelBase(32 << 20)
+	e.options.SetMaxBytesForLevelMultiplier(4)
+	e.options.SetTargetFileSizeBase(16 << 20)
+	e.options.SetCompression(grocksdb.NoCompression)
+	e.options.SetBottommostCompression(grocksdb.LZ4Compression)
 	e.options.SetArenaBlockSize(16 << 10)
 	e.options.SetInfoLogLevel(grocksdb.WarnInfoLogLevel)
 	e.options.SetKeepLogFileNum(2)
@@ -95,8 +103,6 @@ type Backend struct {
 	// options owns the database's compaction filter.
 	options *grocksdb.Options
 	expiry  expiry
-	// wide is set once the entries have been found to be large.
-	wide bool
 }
 
 // Open opens the database in dir, creating it if need be.
@@ -160,31 +166,25 @@ func (b *Backend) Write(changes iter.Seq2[[]byte, []byte]) error {
 	if err := os.RemoveAll(path); err != nil {
 		return err
 	}
-	entries, size := 0, 0
-	err := b.writeTable(path, func(yield func(key, value []byte) bool) {
-		for key, value := range changes {
-			if entries, size = entries+1, size+len(value); !yield(key, value) {
-				return
-			}
-		}
-	})
-	if err == nil && !b.wide && entries > 100 && size > 1000*entries {
-		err = b.widen()
-	}
-	if err != nil {
+	if err := b.writeTable(path, changes); err != nil {
 		return b.explain(err)
+	}
+	if err := recache(path); err != nil {
+		return err
 	}
 	b.awaitCompaction()
 	return b.explain(b.db.IngestExternalFile([]string{path}, b.engine.ingest))
 }
 
-// widen compacts less. With small entries, looking in each file is most of the cost, so files are
-// best kept few. With large ones it is writing them again, which by default is done over a dozen times.
-func (b *Backend) widen() error {
-	b.wide = true
-	return b.db.SetOptions(
-		[]string{"level0_file_num_compaction_trigger", "max_bytes_for_level_multiplier", "max_bytes_for_level_base", "compression", "bottommost_compression"},
-		[]string{"8", "4", "134217728", "kNoCompression", "kLZ4Compression"})
+// recache reads a new table file, which RocksDB has had the system drop from its cache. It holds
+// the keys most in use, and would otherwise come back from the disk a block at a time.
+func recache(path string) error {
+	file, err := os.Open(path)
+	if err == nil {
+		defer file.Close()
+		_, err = io.Copy(io.Discard, file)
+	}
+	return err
 }
 
 func (b *Backend) writeTable(path string, changes iter.Seq2[[]byte, []byte]) error {
