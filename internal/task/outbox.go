@@ -11,12 +11,15 @@ type outbox struct {
 	*Task
 	// hints has, by a hash of its key and time, where a message may be. Each is checked when it
 	// is used, so none need be cleared, and a collision only loses a merge.
-	hints  []uint32
+	hints  []hint
 	held   int
 	heldAt int64
 	// amended has the messages as they were before the current record.
 	amended []amendment
 }
+
+// A hint's hash spares a look at most messages that are not the one.
+type hint struct{ hash, index uint32 }
 
 type amendment struct {
 	index int
@@ -29,21 +32,22 @@ var outboxSeed = maphash.MakeSeed()
 func (o *outbox) Held(topic string, key []byte, at int64) ([]byte, bool) {
 	const hints = 1 << 14
 	if o.hints == nil {
-		o.hints = make([]uint32, hints)
+		o.hints = make([]hint, hints)
 	}
 	index := len(o.Logs) + slices.Index(o.Group.Sinks, topic)
-	hint := &o.hints[(maphash.Bytes(outboxSeed, key)+maphash.Comparable(outboxSeed, at+int64(index)))%hints]
+	hash := maphash.Bytes(outboxSeed, key) + maphash.Comparable(outboxSeed, at+int64(index))
+	h := &o.hints[hash%hints]
 	// A late record stays behind the announcement that makes it so.
-	if e := o.epoch; int(*hint) < e.Len() && (!o.started || at > o.announced.Watermark) {
-		m := e.message(int(*hint))
+	if e := o.epoch; h.hash == uint32(hash>>32) && int(h.index) < e.Len() && (!o.started || at > o.announced.Watermark) {
+		m := e.message(int(h.index))
 		if heldKey, held := m.contents(); m.number(topicAt) == index && heldKey != nil && bytes.Equal(heldKey, key) {
 			if was, value, err := unwrap(held); err == nil && was == at {
-				o.held, o.heldAt = int(*hint), at
+				o.held, o.heldAt = int(h.index), at
 				return value, true
 			}
 		}
 	}
-	*hint = uint32(o.epoch.Len())
+	*h = hint{uint32(hash >> 32), uint32(o.epoch.Len())}
 	return nil, false
 }
 
