@@ -41,19 +41,19 @@ func measureFromStart(ctx context.Context, r *run) (measurement, error) {
 	return measurement{records: r.workload.records, cpu: end.cpu, wall: end.time.Sub(began)}, err
 }
 
-// scaleSuite compares a state that is beyond Weir's least memory limit with one ten times as large.
+// scaleSuite compares a state that is just beyond Weir's memory limit with one ten times as large.
 func scaleSuite(ctx context.Context, s settings) error {
 	s.warmUp = nil // it fills the state
 	sized := func(keys int) workload {
 		in := input{keys: keys, fills: true, noteBytes: 76}
-		return workload{name: grouped(keys) + " keys", job: notesJob, in: in, partitions: 6, warmUp: keys + keys/10, records: 1_000_000, memoryMiB: 128}
+		return workload{name: grouped(keys) + " keys", job: notesJob, in: in, partitions: 6, warmUp: keys + keys/10, records: 1_000_000, memoryMiB: 192}
 	}
 	large, small := sized(10*s.scaleKeys), sized(s.scaleKeys)
 	var pairs [][2]entrant
 	for _, c := range s.among(products) {
 		pairs = append(pairs, [2]entrant{{large, c}, {small, c}})
 	}
-	return compareCosts(ctx, s, "On "+large.name+" of 100 bytes, in 128 MiB", "On "+small.name, pairs, measureThroughput)
+	return compareCosts(ctx, s, "On "+large.name+" of 100 bytes, in 192 MiB", "On "+small.name, pairs, measureThroughput)
 }
 
 // An entrant is a contender on a workload.

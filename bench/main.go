@@ -145,7 +145,7 @@ func parseFlags() (settings, error) {
 		flag.DurationVar(&load.duration, name+"-duration", 10*time.Second, "time for which that input lasts")
 	}
 	flag.DurationVar(&s.idle, "idle-duration", 10*time.Second, "time for which an idle contender settles, and then is watched")
-	flag.IntVar(&s.scaleKeys, "scale-keys", 1_500_000, "keys in the smaller state, of about 100 bytes each")
+	flag.IntVar(&s.scaleKeys, "scale-keys", 2_000_000, "keys in the smaller state, of about 100 bytes each")
 	flag.Parse()
 	return s, s.validate()
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -24,26 +25,37 @@ type application struct {
 	running bool
 }
 
-// connect fails quickly if the brokers cannot be reached.
+// openApp fails quickly if the brokers cannot be reached.
+func openApp(ctx context.Context, call *invocation) (*application, error) {
+	client, err := kgo.NewClient(clientOptions(call.Config)...)
+	if err != nil {
+		return nil, fmt.Errorf("WEIR_BROKERS: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	// Any other request would be tried again until the time was up.
+	if err := client.Ping(ctx); err != nil {
+		client.Close()
+		return nil, fmt.Errorf("no broker in WEIR_BROKERS can be reached: %w", err)
+	}
+	return &application{invocation: call, client: client, admin: kadm.NewClient(client)}, nil
+}
+
+// connect is openApp, and also finds out whether any instance is running.
 func connect(ctx context.Context, call *invocation) (*application, error) {
-	a, err := openApp(call)
+	a, err := openApp(ctx, call)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	// Any other request would be tried again until the time was up.
-	if err := a.client.Ping(ctx); err != nil {
-		a.close()
-		return nil, fmt.Errorf("no broker in WEIR_BROKERS can be reached: %w", err)
-	}
 	described, err := a.admin.DescribeGroups(ctx, a.AppID)
 	if err != nil {
-		a.close()
+		a.client.Close()
 		return nil, fmt.Errorf("describing group %q: %w", a.AppID, err)
 	}
 	a.running = len(described[a.AppID].Members) > 0
-	return a.application, nil
+	return a, nil
 }
 
 // batchBytes is called when a topic is first written to.
@@ -70,6 +82,20 @@ func (a *application) describe(ctx context.Context, name string) (cluster.Topic,
 func (a *application) read(ctx context.Context, topic cluster.Topic, partition int32, within cluster.Bounds, visit func(records []*kgo.Record, next int64) error) error {
 	reader := changelog.Reader{Client: a.client, Topic: topic, Partition: partition, MaxBytes: 1 << 20}
 	return reader.Replay(ctx, within.Start, within.End, visit)
+}
+
+// lastNote reads what a command has left for the next, as JSON, in the last record of a topic. With no
+// such record it is the zero T.
+func lastNote[T any](ctx context.Context, a *application, topic string, version int) (note T, found bool, err error) {
+	_, last, err := a.lastValues(ctx, topic)
+	if err != nil || len(last) == 0 || last[0] == nil {
+		return note, false, err
+	}
+	var header struct{ Version int }
+	if json.Unmarshal(last[0], &header) != nil || header.Version != version || json.Unmarshal(last[0], &note) != nil {
+		err = fmt.Errorf("topic %q is not in format version %d: use the release that wrote it, unless another program did", topic, version)
+	}
+	return note, true, err
 }
 
 // lastValues returns a topic, and the last value in each of its partitions or else nil.

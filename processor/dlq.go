@@ -3,7 +3,6 @@ package processor
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -69,12 +68,8 @@ func findDeadLetters(ctx context.Context, app *stoppedApp, groups []*topology.Gr
 	if d.ends, err = app.bounds(ctx, d.topic); err != nil {
 		return nil, err
 	}
-	_, last, err := app.lastValues(ctx, replayedTopic(app.AppID))
-	if err != nil {
+	if d.mark, _, err = lastNote[replayedMark](ctx, app.application, replayedTopic(app.AppID), replayedVersion); err != nil {
 		return nil, err
-	}
-	if len(last) > 0 && last[0] != nil && (json.Unmarshal(last[0], &d.mark) != nil || d.mark.Version != replayedVersion) {
-		return nil, fmt.Errorf("topic %q is not in format version %d: it was written by a later release, or by another program", replayedTopic(app.AppID), replayedVersion)
 	}
 	if d.mark.TopicID != d.topic.ID.String() {
 		d.mark = replayedMark{Version: replayedVersion, TopicID: d.topic.ID.String()}

@@ -102,12 +102,12 @@ func (l *letter) String() string {
 }
 
 func listDeadLetters(ctx context.Context, call *invocation, all bool) error {
-	app, err := openApp(call)
+	app, err := openApp(ctx, call)
 	if err != nil {
 		return err
 	}
-	defer app.close()
-	letters, err := openDeadLetters(ctx, app)
+	defer app.client.Close()
+	letters, err := openDeadLetters(ctx, &stoppedApp{application: app})
 	if err != nil {
 		return err
 	}

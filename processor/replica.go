@@ -2,7 +2,6 @@ package processor
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -100,8 +99,10 @@ func (r *replica) open(l *layout) (err error) {
 	}
 	r.mark = mark{Version: markVersion, Logs: map[string]logMark{}, Swept: map[string]int64{}, CurrentAt: time.Now()}
 	saved := r.store.Mark()
-	if r.empty = saved == nil; !r.empty && (json.Unmarshal(saved, &r.mark) != nil || r.mark.Version != markVersion) {
-		return fmt.Errorf("%w: it is not in format version %d", stores.ErrDamaged, markVersion)
+	if r.empty = saved == nil; !r.empty {
+		if err := r.mark.read(saved); err != nil {
+			return err
+		}
 	}
 	r.reached.Store(r.mark.reached(r.group))
 	r.noteReached()

@@ -117,18 +117,12 @@ func (r *rescale) run(ctx context.Context, call *invocation) (err error) {
 
 // plans returns the plan that is under way, or else one for each group that needs it.
 func (r *rescale) plans(ctx context.Context) (plans []rescalePlan, err error) {
-	_, last, err := r.lastValues(ctx, planTopic(r.AppID))
+	plan, begun, err := lastNote[rescalePlan](ctx, r.application, planTopic(r.AppID), planVersion)
 	if err != nil {
 		return nil, err
 	}
-	if len(last) > 0 && last[0] != nil {
-		var plan rescalePlan
-		if json.Unmarshal(last[0], &plan) != nil || plan.Version != planVersion {
-			return nil, fmt.Errorf("topic %q is not in format version %d: finish the rescale with the release that began it", planTopic(r.AppID), planVersion)
-		}
-		if plan.Step != finished {
-			return []rescalePlan{plan}, nil
-		}
+	if begun && plan.Step != finished {
+		return []rescalePlan{plan}, nil
 	}
 	rescaled, _, err := rescaledInputs(ctx, r.client, r.AppID, r.job)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/weir/weir/internal/task"
+	"github.com/weir/weir/stores"
 	"github.com/weir/weir/stores/memory"
 )
 
@@ -39,6 +40,14 @@ type logMark struct {
 	// TopicID is "" once the state has been dropped.
 	TopicID string `json:"topic_id"`
 	Offset  int64  `json:"offset"`
+}
+
+// read fills m in from what a store has saved.
+func (m *mark) read(saved []byte) error {
+	if json.Unmarshal(saved, m) != nil || m.Version != markVersion {
+		return fmt.Errorf("%w: it is not in format version %d", stores.ErrDamaged, markVersion)
+	}
+	return nil
 }
 
 // reached measures how far a copy has got.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -35,8 +34,8 @@ func (c *comparison) compare(ctx context.Context, backend stores.Backend, copied
 		return cmp.Or(err, errNoCopy)
 	}
 	var at mark
-	if json.Unmarshal(store.Mark(), &at) != nil || at.Version != markVersion {
-		return fmt.Errorf("%w: it is not in format version %d", stores.ErrDamaged, markVersion)
+	if err := at.read(store.Mark()); err != nil {
+		return err
 	}
 	positions := c.reader.positions
 	reached := at.Logs[positions.topic.Name]

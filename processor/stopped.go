@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -32,15 +31,6 @@ type exclusiveBalancer struct {
 }
 
 func (b exclusiveBalancer) ProtocolName() string { return b.protocol }
-
-// openApp is for a command that only reads, and may do so while instances run.
-func openApp(call *invocation) (*stoppedApp, error) {
-	client, err := kgo.NewClient(clientOptions(call.Config)...)
-	if err != nil {
-		return nil, fmt.Errorf("WEIR_BROKERS: %w", err)
-	}
-	return &stoppedApp{application: &application{invocation: call, client: client, admin: kadm.NewClient(client)}}, nil
-}
 
 func openStopped(ctx context.Context, call *invocation) (*stoppedApp, error) {
 	groups, err := call.job.Groups(call.AppID)

@@ -65,18 +65,17 @@ type triedFile struct {
 	base int64
 }
 
-func (t *try) run(ctx context.Context, call *invocation) (err error) {
+func (t *try) run(ctx context.Context, call *invocation) error {
 	t.invocation, t.printed = call, bufio.NewWriterSize(call.out, 64<<10)
 	groups, err := t.job.Groups(t.AppID)
 	if err != nil {
 		return err
 	}
 	t.detach(groups)
-	dir, err := os.MkdirTemp("", "weir-try")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
+	return inScratch(func(dir string) error { return t.runIn(ctx, groups, dir) })
+}
+
+func (t *try) runIn(ctx context.Context, groups []*topology.Group, dir string) (err error) {
 	budget := newBudget(t.Config)
 	engine := newEngine(t.StateBackend, budget.backend)
 	defer engine.close()

@@ -40,10 +40,7 @@ func checkFinished(ctx context.Context, cl *kgo.Client, app string) error {
 
 // readUnfinished returns one with no command if there is none.
 func (a *stoppedApp) readUnfinished(ctx context.Context) (u unfinished, err error) {
-	topic, last, err := a.lastValues(ctx, unfinishedTopic(a.AppID))
-	if err == nil && len(last) > 0 && last[0] != nil && (json.Unmarshal(last[0], &u) != nil || u.Version != unfinishedVersion) {
-		err = fmt.Errorf("topic %q is not in format version %d: finish the command with the release that began it", topic.Name, unfinishedVersion)
-	}
+	u, _, err = lastNote[unfinished](ctx, a.application, unfinishedTopic(a.AppID), unfinishedVersion)
 	return u, err
 }
 
