@@ -78,7 +78,7 @@ func (s *Store) Limit(state, maxEntry int) { s.states[state].maxEntry = maxEntry
 //
 // Lookups are quickest if Run is then given these very slices, in order.
 func (s *Store) Prefetch(keys [][]byte, limit int) error {
-	runs := s.runs
+	runs := min(s.runs, len(keys)) // the batch may have been cut short, or followed by many timers
 	s.batch, s.inBatch, s.runs = keys, -1, 0
 	for _, st := range s.states {
 		st.compact()

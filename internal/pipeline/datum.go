@@ -56,11 +56,8 @@ func boolDatum(b bool) datum {
 	return no
 }
 
-// isBool needs valid JSON, in which nothing else starts with these letters.
-func (d datum) isBool() bool { return d.kind == encoded && (d.text[0] == 't' || d.text[0] == 'f') }
-
-func (d datum) isTrue() bool { return d.kind == encoded && d.text[0] == 't' }
-
+func (d datum) isBool() bool   { return d.isTrue() || d.kind == encoded && d.text == "false" }
+func (d datum) isTrue() bool   { return d.kind == encoded && d.text == "true" }
 func (d datum) isNumber() bool { return d.kind == integer || d.kind == float }
 
 func (d datum) float() float64 {

@@ -98,10 +98,13 @@ func binaryShortcut(operator string, left, right shortcut) shortcut {
 	}
 	if whole := wholeOperators[operator]; whole != nil {
 		return func(r *record) (datum, bool) {
-			a, aOK := left(r)
-			b, bOK := right(r)
+			a, ok := left(r)
+			if !ok || a.kind != integer {
+				return a, false
+			}
+			b, ok := right(r)
 			result, fits := whole(int64(a.bits), int64(b.bits))
-			return intDatum(result), aOK && bOK && fits && a.kind == integer && b.kind == integer
+			return intDatum(result), ok && fits && b.kind == integer
 		}
 	}
 	if results, ok := orders[operator]; ok {
@@ -113,10 +116,13 @@ func binaryShortcut(operator string, left, right shortcut) shortcut {
 func comparison(results [3]bool, left, right shortcut) shortcut {
 	ordering := results[0] != results[2]
 	return func(r *record) (datum, bool) {
-		a, aOK := left(r)
-		b, bOK := right(r)
+		a, ok := left(r)
+		if !ok {
+			return a, false
+		}
+		b, ok := right(r)
 		switch {
-		case !aOK || !bOK:
+		case !ok:
 			return a, false
 		case a.kind == null || b.kind == null || a.isBool() && b.isBool():
 			return boolDatum(results[1] == (a == b)), !ordering
