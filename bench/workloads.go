@@ -21,7 +21,7 @@ type workload struct {
 
 var (
 	fewKeys   = workload{name: "totals-10k", job: totalsJob, in: input{keys: 10_000}, partitions: 6, warmUp: 1_500_000, records: 3_000_000, floor: true}
-	manyKeys  = workload{name: "totals-1m", job: totalsJob, in: input{keys: 1_000_000}, partitions: 6, warmUp: 2_000_000, records: 2_000_000, floor: true, tuning: coldKeys}
+	manyKeys  = workload{name: "totals-1m", job: totalsJob, in: input{keys: 1_000_000}, partitions: 6, warmUp: 2_000_000, records: 2_000_000, floor: true, tuning: coldTotals}
 	wideTopic = workload{name: "totals-64p", job: totalsJob, in: input{keys: 10_000}, partitions: 64, warmUp: 1_000_000, records: 2_000_000}
 )
 
@@ -38,19 +38,19 @@ var workloads = []workload{
 	},
 	{name: "dedupe", job: dedupeJob, in: input{keys: 10_000, repeats: true}, partitions: 6, warmUp: 750_000, records: 1_500_000, tuning: coldKeys},
 	{name: "list", job: listJob, in: input{keys: 10_000}, partitions: 6, warmUp: 1_000_000, records: 2_000_000},
-	{name: "map", job: mapJob, in: input{keys: 10_000}, partitions: 6, warmUp: 1_000_000, records: 1_500_000, tuning: coldKeys},
-	{name: "timers", job: timersJob, in: input{keys: 10_000}, partitions: 6, warmUp: 750_000, records: 1_500_000, tuning: timers},
-	{name: "nexmark-q3", job: nexmarkJob("q3"), partitions: 6, warmUp: 2_000_000, records: 4_000_000},
+	{name: "map", job: mapJob, in: input{keys: 10_000}, partitions: 6, warmUp: 1_000_000, records: 1_500_000, tuning: coldTotals},
+	{name: "timers", job: timersJob, in: input{keys: 10_000}, partitions: 6, warmUp: 750_000, records: 1_500_000, tuning: uncachedMemory},
+	{name: "nexmark-q3", job: nexmarkJob("q3"), partitions: 6, warmUp: 2_000_000, records: 4_000_000, tuning: uncached},
 	{name: "nexmark-q5", job: nexmarkJob("q5"), partitions: 6, warmUp: 1_000_000, records: 2_000_000, tuning: windows},
 	{name: "nexmark-q7", job: nexmarkJob("q7"), partitions: 6, warmUp: 1_000_000, records: 2_500_000, tuning: windows},
-	{name: "nexmark-q8", job: nexmarkJob("q8"), partitions: 6, warmUp: 2_000_000, records: 4_000_000, tuning: windows},
-	{name: "nexmark-q11", job: nexmarkJob("q11"), partitions: 6, warmUp: 1_000_000, records: 2_000_000, tuning: windows},
+	{name: "nexmark-q8", job: nexmarkJob("q8"), partitions: 6, warmUp: 2_000_000, records: 4_000_000, tuning: uncachedMemory},
+	{name: "nexmark-q11", job: nexmarkJob("q11"), partitions: 6, warmUp: 1_000_000, records: 2_000_000, tuning: uncachedMemory},
 }
 
 const (
 	// When few entries come twice between commits, Kafka Streams' cache costs more than it saves.
 	noCache = "statestore.cache.max.bytes=0"
-	// Windows and timers are a bounded state of short life, which needs no RocksDB.
+	// A bounded state that fits its heap needs no RocksDB.
 	inMemory = "store=memory"
 	// Its usual number of large records would not fit its heap.
 	shortBuffers = "buffered.records.per.partition=1000"
@@ -59,11 +59,13 @@ const (
 )
 
 var (
-	coldKeys     = map[string]string{"kafka-streams": noCache, "flink-rocksdb": changelog, "flink-heap": changelog}
-	largeRecords = map[string]string{"kafka-streams": shortBuffers}
-	largeState   = map[string]string{"kafka-streams": shortBuffers, "flink-rocksdb": changelog}
-	timers       = map[string]string{"kafka-streams": noCache + " " + inMemory}
-	windows      = map[string]string{"kafka-streams": inMemory}
+	coldKeys       = map[string]string{"kafka-streams": noCache, "flink-rocksdb": changelog, "flink-heap": changelog}
+	coldTotals     = map[string]string{"kafka-streams": noCache + " " + inMemory, "flink-rocksdb": changelog, "flink-heap": changelog}
+	largeRecords   = map[string]string{"kafka-streams": shortBuffers}
+	largeState     = map[string]string{"kafka-streams": shortBuffers, "flink-rocksdb": changelog}
+	uncached       = map[string]string{"kafka-streams": noCache}
+	uncachedMemory = map[string]string{"kafka-streams": noCache + " " + inMemory}
+	windows        = map[string]string{"kafka-streams": inMemory}
 )
 
 // admits reports whether a contender can do the workload.
