@@ -8,7 +8,7 @@ export GOFLAGS := $(strip $(filter-out -tags=grocksdb_clean_link,$(shell go env 
 # Tests and benchmarks use the broker in WEIR_TEST_BROKERS, or else start their own.
 broker := $(if $(WEIR_TEST_BROKERS),,kafka-up)
 
-.PHONY: build dist demo test deploy-test compose-test conformance chaos lint bench rocksdb seaweedfs deploy-tools env kafka-up kafka-down
+.PHONY: build dist demo test deploy-test compose-test conformance chaos lint bench rocksdb seaweedfs deploy-tools env topics kafka-up kafka-down
 
 build: rocksdb
 	go build -o bin/processor ./cmd/processor
@@ -64,6 +64,10 @@ deploy-tools:
 # For plain go commands, here or in a job's own module: eval "$(make -s env)"
 env: rocksdb
 	@echo "export CGO_CFLAGS='$(CGO_CFLAGS)' CGO_LDFLAGS='$(CGO_LDFLAGS)' GOFLAGS='$(GOFLAGS)'"
+
+# For trying a job: make topics TOPICS='prices highs'
+topics: kafka-up
+	@go run ./internal/rig/topics $(TOPICS)
 
 kafka-up:
 	@scripts/kafka.sh up

@@ -42,8 +42,10 @@ var commands = []command{
 	stateVerifyCommand,
 }
 
-// A usageError is a mistake on the command line.
+// A usageError is a mistake on the command line, or in the settings.
 type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
 
 func usageErrorf(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
@@ -127,8 +129,12 @@ func usage() string {
 	}
 	b.WriteString("\nAll are set up by these variables, shown with their defaults:\n\n")
 	fields, _ := env.GetFieldParams(&Config{}) // the tags are right
+	defaults := map[string]string{}
 	for _, f := range fields {
-		fmt.Fprintf(&b, "  %s=%s\n", f.Key, f.DefaultValue)
+		defaults[f.Key] = f.DefaultValue
+	}
+	for _, name := range slices.Sorted(slices.Values(knownVariables())) {
+		fmt.Fprintf(&b, "  %s=%s\n", variablePrefix+name, defaults[variablePrefix+name])
 	}
 	b.WriteString("\nWEIR_BROKERS is required, except by try and describe. The stock service also needs\nWEIR_APP_ID, and its job in WEIR_PIPELINE or WEIR_PIPELINE_FILE.\n")
 	return b.String()

@@ -22,6 +22,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/xhit/go-str2duration/v2"
 
 	"github.com/weir/weir/internal/spelling"
 	"github.com/weir/weir/query"
@@ -142,7 +143,7 @@ func notOneOf(typed string, choices ...string) error {
 }
 
 func parseDuration(text string) (any, error) {
-	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
+	d, err := str2duration.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
 	if err != nil || d <= 0 {
 		return nil, fmt.Errorf("%q is not a positive duration with a unit, such as 100ms or 10s", text)
 	}

@@ -110,7 +110,7 @@ func runMain(load func() (*topology.Topology, error)) int {
 	}
 	if err := serve(ctx, job, &config); err != nil {
 		config.Logger.Error("stopped", "cause", err)
-		return 1
+		return failureCode(err)
 	}
 	return 0
 }
@@ -123,6 +123,10 @@ func exitCode(err error) int {
 	if !errors.Is(err, syscall.EPIPE) || errors.As(err, new(*net.OpError)) {
 		fmt.Fprintln(os.Stderr, "Error:", err)
 	}
+	return failureCode(err)
+}
+
+func failureCode(err error) int {
 	if errors.As(err, new(usageError)) {
 		return 2
 	}

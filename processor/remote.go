@@ -27,7 +27,7 @@ func (s *service) checkRemotes(ctx context.Context) error {
 				case errors.Is(err, codec.ErrUnavailable):
 					down = err
 				case err != nil:
-					return fmt.Errorf("topic %q: %w", port.Topic, err)
+					return usageError{fmt.Errorf("topic %q: %w", port.Topic, err)}
 				}
 			}
 		}

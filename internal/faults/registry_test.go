@@ -112,7 +112,7 @@ func TestRegistryOutage(t *testing.T) {
 func TestRegistryMistakesStop(t *testing.T) {
 	a, dir := newAvroApp(t), t.TempDir()
 	a.Produce(a.encode("int", a.batch(50)...)...)
-	a.start(dir, "WEIR_SCHEMA_REGISTRY_URL=").Exits(1, "WEIR_SCHEMA_REGISTRY_URL is not set")
+	a.start(dir, "WEIR_SCHEMA_REGISTRY_URL=").Exits(2, "WEIR_SCHEMA_REGISTRY_URL is not set")
 
 	// This passes the check at the start, and fails on the first output.
 	rig.Check(t, a.registry.SetMode(a.out+"-value", sr.ModeReadOnly))
