@@ -50,7 +50,8 @@ type settings struct {
 	shuffle bool
 	// warmUp and records, unless they are nil, replace each workload's own.
 	warmUp, records *int
-	runs            int
+	// size is a percentage.
+	size, runs int
 
 	// These are the throughput suite's.
 	workloads      []workload
@@ -120,6 +121,7 @@ func parseFlags() (settings, error) {
 	flag.IntVar(&s.runs, "runs", 3, "throughput, startup and scale: runs of each contender on each workload; the tables give medians")
 	countFlag(&s.warmUp, "warmup", 0, "records before the measurement")
 	countFlag(&s.records, "records", 1, "records to measure")
+	flag.IntVar(&s.size, "size", 100, "throughput: records to measure, as a percentage of each workload's own number")
 	flag.StringVar(&s.results, "results", "bin/results.jsonl", "throughput: the file that each run is added to; report: the files to read, separated by commas")
 	flag.StringVar(&s.chart, "chart", "", "throughput and report: a file for an SVG chart of the ratios")
 

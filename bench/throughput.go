@@ -16,6 +16,7 @@ func throughputSuite(ctx context.Context, s settings) error {
 	var all results
 	var failures error
 	for _, w := range s.workloads {
+		w.records = w.records * s.size / 100
 		for range s.runs {
 			for _, c := range s.contenders {
 				if !w.admits(c) {
