@@ -183,15 +183,34 @@ func (r *avroReader) record(p *avroPlan, depth int) {
 			r.fail(errTooDeep)
 			return
 		}
-		start := len(r.out)
-		r.out = append(r.out, p.labels[i]...)
-		if r.value(field, depth); r.err != nil {
+		if label := p.labels[i]; label == "" {
+			r.pass(field, depth)
+		} else {
+			r.out = append(r.out, label...)
+			r.value(field, depth)
+			r.out = append(r.out, ',')
+		}
+		if r.err != nil {
 			r.err = inField(p.from.fields[i].name, r.err)
 			return
 		}
-		if r.out = append(r.out, ','); p.labels[i] == "" {
-			r.out = r.out[:start]
-		}
 	}
 	r.out = closeWith(append(r.out, p.defaults...), '}')
+}
+
+// pass goes over a value that the job's schema leaves out.
+func (r *avroReader) pass(p *avroPlan, depth int) {
+	switch start := len(r.out); p.from.kind {
+	case avroLong:
+		r.long()
+	case avroString, avroBytes:
+		r.take(r.long())
+	case avroUnion:
+		if i, ok := r.index(len(p.parts)); ok {
+			r.pass(p.parts[i], depth)
+		}
+	default:
+		r.value(p, depth)
+		r.out = r.out[:start]
+	}
 }

@@ -91,6 +91,10 @@ func TestAvroValues(t *testing.T) {
 
 		{n, record(`{"name":"m","aliases":["n"],"type":["null","double"]},{"name":"d","type":` + decimal + `,"default":"\u0001"}`), `{"n":1}`, `{"m":1,"d":0.01}`},
 		{n, record(`{"name":"r","type":{"type":"array","items":"R"},"default":[]},{"name":"e","type":` + enum(`["A"]`) + `,"default":"A"},{"name":"f","type":"E","default":"A"}`), `{"n":1}`, `{"r":[],"e":"A","f":"A"}`},
+		{
+			record(`{"name":"a","type":"long"},{"name":"b","type":["null","bytes"]},{"name":"n","type":"int"},{"name":"c","type":{"type":"array","items":"string"}},{"name":"d","type":"string"}`),
+			n, `{"a":-300,"b":"YWJj","n":7,"c":["x"],"d":"\""}`, `{"n":7}`,
+		},
 		{n, record(`{"name":"m","type":"int"}`), `{"n":1}`, "dead letter: no default"},
 		{n, strings.Replace(n, `"R"`, `"S"`, 1), `{"n":1}`, "dead letter: record R cannot be read as record S"},
 		{`"long"`, `"int"`, `1`, "dead letter: cannot be read as"},
