@@ -32,14 +32,14 @@ const fixedBytes = 90 << 20
 
 func newBudget(c *Config) budget {
 	free := int64(c.MemoryLimit) - fixedBytes
-	// Larger buffers would only wait for the cores.
+	// Larger buffers and epochs would only wait for the cores.
 	buffer := min(int(free/64), c.cores<<21, 16<<20)
 	// RocksDB and its allocator take about twice the block cache.
 	b := budget{
 		heap:    free * 65 / 100,
 		backend: free * 12 / 100,
 		cache:   int(free / 4),
-		epoch:   int(min(free/32, 64<<20)),
+		epoch:   min(int(free/32), c.cores<<23, 64<<20),
 		queue:   buffer,
 		fetch:   buffer,
 		sending: buffer,
