@@ -2,6 +2,7 @@ package processor
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 )
@@ -12,6 +13,18 @@ import (
 type transaction struct {
 	epochs   []sealedEpoch
 	sealedAt time.Time
+}
+
+// commitDue returns when the open epochs are to be sealed. A result waits for that and then for its
+// transaction, so the last one's time comes off the interval, down to a half. On a backlog it does
+// not: results are late anyway, and longer epochs write fewer changelog records.
+func (l *loop) commitDue() time.Time {
+	for _, w := range l.workers {
+		if slices.ContainsFunc(w.queues, func(q queue) bool { return q.backlog }) {
+			return l.lastSeal.Add(l.CommitInterval)
+		}
+	}
+	return l.lastSeal.Add(max(l.CommitInterval-l.lastTook, l.CommitInterval/2))
 }
 
 // seal ends the open epochs and starts their commit. No task may be processing,
@@ -68,7 +81,7 @@ func (l *loop) conclude(outcome error) error {
 // record counts the transaction in flight, and sizes the next by how long it took.
 func (l *loop) record(outcome error) error {
 	t, took := l.inFlight, time.Since(l.inFlight.sealedAt)
-	l.inFlight = nil
+	l.inFlight, l.lastTook = nil, took
 	// On a slow link, a full epoch would outlast the timeout on every try.
 	if took > l.TransactionTimeout/4 {
 		l.epochBytes = max(l.epochBytes/2, 64<<10)

@@ -48,7 +48,8 @@ type Config struct {
 	// StateBackend is "rocksdb", or "memory", which needs no cgo.
 	StateBackend string `env:"WEIR_STATE_BACKEND" envDefault:"rocksdb"`
 	// CommitInterval is the longest that a result waits for its transaction to
-	// begin. A longer one makes fewer changelog records.
+	// begin. With no backlog, that begins early by as long as the last one took, but by
+	// half of this at most. A longer one makes fewer changelog records.
 	CommitInterval time.Duration `env:"WEIR_COMMIT_INTERVAL" envDefault:"100ms"`
 	// SessionTimeout is how long a silent instance keeps its tasks.
 	SessionTimeout time.Duration `env:"WEIR_SESSION_TIMEOUT" envDefault:"10s"`

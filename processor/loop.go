@@ -52,8 +52,9 @@ type loop struct {
 	inFlight  *transaction
 	outcome   chan error
 	lastSeal  time.Time
-	heldAt    time.Time // when the last rebalance began
-	lastAlarm time.Time // of the last warning of dead letters
+	lastTook  time.Duration // from its seal to its outcome
+	heldAt    time.Time     // when the last rebalance began
+	lastAlarm time.Time     // of the last warning of dead letters
 
 	// These are of the last assignment: when it came, when one of the copies that it
 	// awaits was first warm, whether another has been asked for, and whether the copies
@@ -163,7 +164,8 @@ func (l *loop) advance(ctx context.Context) time.Duration {
 		return w.task.EpochSize() >= budget.EpochBytes || w.mustSave(share, now) || w.snapshotter.wanted
 	}
 
-	open, due := l.busy[processing] > 0, !now.Before(l.lastSeal.Add(l.CommitInterval))
+	commit := l.commitDue()
+	open, due := l.busy[processing] > 0, !now.Before(commit)
 	for _, w := range l.workers {
 		if w.sealable() {
 			open, due = true, due || blocked(w)
@@ -210,7 +212,7 @@ func (l *loop) advance(ctx context.Context) time.Duration {
 	}
 	l.feed(now)
 
-	if commit := l.lastSeal.Add(l.CommitInterval); open && l.inFlight == nil && !l.pause.Load() && commit.Before(wake) {
+	if open && l.inFlight == nil && !l.pause.Load() && commit.Before(wake) {
 		wake = commit
 	}
 	return wake.Sub(now)

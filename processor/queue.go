@@ -17,7 +17,9 @@ type queue struct {
 	chunks []chunk
 	bytes  int
 	paused bool // its partition is not being fetched
-	replay *replaying
+	// backlog is set if the last fetch stopped short of the partition's end.
+	backlog bool
+	replay  *replaying
 }
 
 func (w *worker) partition(source int) map[string][]int32 {
@@ -59,6 +61,7 @@ func (l *loop) enqueue(fetches kgo.Fetches) error {
 		topic := cmp.Or(l.replays[p.Topic], p.Topic)
 		group := l.layout.groups[topic]
 		w, source := l.workers[assign.Task{Source: group.Name(), Partition: p.Partition}], slices.Index(group.Sources, topic)
+		w.queues[source].backlog = p.Records[len(p.Records)-1].Offset+1 < p.LastStableOffset
 		if topic != p.Topic {
 			p.Records = l.takeReplay(w, source, p.Records)
 		}
