@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -56,6 +57,7 @@ func (k *kafka) writeDrip(ctx context.Context, rate int, lasts time.Duration) (*
 			return nil, err
 		}
 	}
+	syscall.Sync() // or the system would write the input out while the contender is timed
 	return d, nil
 }
 
