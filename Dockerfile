@@ -7,7 +7,7 @@ COPY . /
 
 FROM mambaorg/micromamba:2 AS micromamba
 
-FROM golang:1.26-bookworm AS build
+FROM golang:1.27-bookworm AS build
 COPY --from=micromamba /bin/micromamba /usr/local/bin/
 RUN apt-get update && apt-get install --yes --no-install-recommends patchelf
 WORKDIR /weir

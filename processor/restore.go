@@ -24,7 +24,7 @@ type restore struct {
 // restoreTask starts from the best copy that turns out to be of use.
 func (l *loop) restoreTask(ctx context.Context, w *worker) error {
 	for began, again := time.Now(), false; ; again = true {
-		r := &restore{catchUp: catchUp{replica: w.replica, layout: l.layout, shares: l.shares}}
+		r := &restore{replica: w.replica, layout: l.layout, shares: l.shares}
 		err := r.attempt(ctx)
 		if err == nil {
 			l.Logger.Info("task restored", "task", w.String(), "records", r.records, "took", time.Since(began).Round(time.Millisecond))

@@ -79,7 +79,7 @@ func TestSecuritySettings(t *testing.T) {
 }
 
 func TestPasswordIsKeptFromBrokersThatALocalOneNames(t *testing.T) {
-	mechanism, err := newMechanism(&Config{Brokers: []string{"127.0.0.1:1"}, Security: Security{SASLMechanism: "plain", SASLUsername: "u", SASLPassword: "p"}})
+	mechanism, err := newMechanism(&Config{Brokers: []string{"127.0.0.1:1"}, SASLMechanism: "plain", SASLUsername: "u", SASLPassword: "p"})
 	if err != nil {
 		t.Fatal(err)
 	}

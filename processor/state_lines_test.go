@@ -141,7 +141,7 @@ func FuzzEntry(f *testing.F) {
 		if v.Kind.Timers() {
 			payload = nil
 		}
-		value := stores.Entry{Item: stores.Item{Value: payload}}.AppendValue(nil)
+		value := stores.Entry{Value: payload}.AppendValue(nil)
 		was, err := v.Kind.Split(key, value)
 		if err != nil {
 			return

@@ -14,7 +14,7 @@ build_peer() {
 	echo "Building $dir" >&2
 	rm -rf "$dir/target"
 	mvn --batch-mode --quiet --file "$dir/pom.xml" compile \
-		org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
+		org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies \
 		-DincludeScope=runtime -DoutputDirectory=target/libs >&2
 	touch "$stamp"
 }

@@ -25,16 +25,16 @@ conda_install() {
 	die "$advice"
 }
 
-# need_java puts a JDK of version 17 or later, and Maven, on the PATH.
+# need_java puts a JDK of version 25 or later, and Maven, on the PATH.
 need_java() {
 	local major
 	major=$(javac -version 2>&1 | sed -n 's/^javac \([0-9]*\).*/\1/p') || true
-	if [ "${major:-0}" -ge 17 ] && command -v mvn >/dev/null; then
+	if [ "${major:-0}" -ge 25 ] && command -v mvn >/dev/null; then
 		return
 	fi
 	[ -x "$deps/java/bin/mvn" ] || conda_install "$deps/java" \
-		"Kafka needs Java: install JDK 17 or later and Maven, or put micromamba, mamba or conda on the PATH." \
-		'openjdk=21' maven
+		"Kafka needs Java: install JDK 25 or later and Maven, or put micromamba, mamba or conda on the PATH." \
+		'openjdk=25' maven
 	export JAVA_HOME=$deps/java/lib/jvm PATH=$deps/java/bin:$PATH
 }
 
@@ -47,7 +47,7 @@ fetch_jars() {
 		echo "Fetching $2" >&2
 		rm -rf "$dir/libs"
 		mvn --batch-mode --quiet --file "$pom" \
-			org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
+			org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies \
 			-DincludeScope=runtime -DoutputDirectory="$dir/libs" >&2
 		touch "$dir/fetched"
 	fi

@@ -6,9 +6,10 @@ set -euo pipefail
 cd "$root"
 
 tools=$deps/lint/bin
-[ -x "$tools/golangci-lint" ] || conda_install "$deps/lint" \
-	"The linters come from conda-forge: put micromamba, mamba or conda on the PATH." \
-	'golangci-lint=2.12.2' shellcheck
+[ -x "$tools/shellcheck" ] || conda_install "$deps/lint" \
+	"shellcheck comes from conda-forge: put micromamba, mamba or conda on the PATH." shellcheck
+# It is built here, as it refuses code for a newer Go than the one that built it.
+GOBIN=$tools go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.16.0
 
 go vet -tags=grocksdb_clean_link,chaos,deploy ./...
 CGO_ENABLED=0 go vet ./...

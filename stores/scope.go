@@ -88,8 +88,8 @@ func (sc *Scope) declare(name string, kind Kind, format string, options []Option
 		s.Reject(fmt.Errorf("state %q is declared twice", name))
 	}
 	st := &state{
-		Declaration: Declaration{Name: name, Kind: kind, Format: format},
-		store:       s, keyed: kind.Keyed(), prefix: append([]byte(name), 0), maxEntry: math.MaxInt32, whole: s.mark == nil, keyForm: sc.keys,
+		Name: name, Kind: kind, Format: format,
+		store: s, keyed: kind.Keyed(), prefix: append([]byte(name), 0), maxEntry: math.MaxInt32, whole: s.mark == nil, keyForm: sc.keys,
 	}
 	for _, option := range options {
 		option(st)

@@ -90,7 +90,7 @@ var exactFunctions = map[string]nativeFunction{
 	"values":  sorted(func(_, value any) any { return value }),
 	"toPairs": sorted(func(key, value any) any { return []any{key, value} }),
 
-	"object":   func(args ...any) (any, error) { return asObject(args[0]), nil }, //nolint:unparam // it is the form that expr calls
+	"object":   func(args ...any) (any, error) { return asObject(args[0]), nil },
 	"writable": func(args ...any) (any, error) { return writable(args[0]) },
 
 	"date":     date,

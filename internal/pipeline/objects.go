@@ -31,7 +31,7 @@ func writable(value any) (_ any, err error) {
 	case v.Kind() == reflect.Map:
 		fields := make(map[string]any, v.Len())
 		for key := range v.Seq() {
-			if _, ok := key.Interface().(string); !ok {
+			if _, ok := reflect.TypeAssert[string](key); !ok {
 				return nil, errors.New("in JSON, the keys of an object must be strings: use string() on them")
 			}
 		}

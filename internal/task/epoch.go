@@ -93,7 +93,7 @@ type LogRange struct {
 	End int64
 }
 
-var epochs = sync.Pool{New: func() any { return &Epoch{buffer: buffer{pages: [][]byte{make([]byte, 0, firstPageSize)}}} }}
+var epochs = sync.Pool{New: func() any { return &Epoch{pages: [][]byte{make([]byte, 0, firstPageSize)}} }}
 
 // Release gives the epoch's memory back. No record filled by Message may be in use.
 func (e *Epoch) Release() {
