@@ -22,9 +22,11 @@ dist: rocksdb
 demo: build
 	@go run ./examples/demo bin/processor
 
-# The fault tests mostly wait, so more run at once than there may be cores.
+# The fault tests mostly wait, so more run at once than there may be cores. The conformance tests drive
+# each job from one goroutine, and take twice as long with the race detector. `make lint` runs go vet.
 test: rocksdb seaweedfs deploy-tools $(broker)
-	go test -race -count=1 -parallel=4 -timeout=12m ./...
+	go test -vet=off -count=1 -parallel=4 ./internal/conformance
+	go test -vet=off -count=1 -parallel=4 -race -timeout=14m $$(go list ./... | grep -v /internal/conformance)
 
 deploy-test: rocksdb $(broker)
 	@scripts/deploy-tools.sh all

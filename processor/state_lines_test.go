@@ -54,7 +54,7 @@ var goodLines = []string{
 	`{"state":"map","key":1,"map_key":"a","value":"\"5\"","written":5,"task":0}`,
 	`{"state":"own","value":7,"written":5,"task":0}`,
 	`{"state":"mean","key":1,"value":{"Sum":1.5,"N":2},"written":5,"task":0}`,
-	`{"state":"totals","key":"\ufffd","raw_key":"` + checksumOf([]byte(`"\ufffd"`)) + `:/w==","value":{"count":0,"sum":null,"mean":null,"last":null},"written":5,"task":0}`,
+	`{"state":"totals","key":"�","raw_key":"` + checksumOf([]byte(`"�"`)) + `:/w==","value":{"count":0,"sum":null,"mean":null,"last":null},"written":5,"task":0}`,
 }
 
 var badLines = map[string]string{

@@ -301,12 +301,9 @@ func fromNative[T any](result T) (datum, error) {
 	case string:
 		return textDatum(v), nil
 	}
-	data, err := json.MarshalWithOption(result, json.DisableHTMLEscape())
-	if err != nil { // most results need no copy
-		var copied any
-		if copied, err = writable(result); err == nil {
-			data, err = json.MarshalWithOption(copied, json.DisableHTMLEscape())
-		}
+	if err := checkKeys(result); err != nil {
+		return datum{}, err
 	}
+	data, err := json.MarshalWithOption(result, json.DisableHTMLEscape())
 	return jsonDatum(string(data)), err
 }

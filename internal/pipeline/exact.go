@@ -91,7 +91,7 @@ var exactFunctions = map[string]nativeFunction{
 	"toPairs": sorted(func(key, value any) any { return []any{key, value} }),
 
 	"object":   func(args ...any) (any, error) { return asObject(args[0]), nil },
-	"writable": func(args ...any) (any, error) { return writable(args[0]) },
+	"writable": func(args ...any) (any, error) { return args[0], checkKeys(args[0]) },
 
 	"date":     date,
 	"timezone": func(args ...any) (any, error) { return loadZone(fmt.Sprint(args[0])) },

@@ -2,12 +2,13 @@ package pipeline
 
 import (
 	"errors"
-	"fmt"
+	"iter"
+	"maps"
 	"reflect"
+	"slices"
 )
 
-// expr's merge, fromPairs and groupBy give maps with keys of any type. Those cannot be written as
-// JSON, and equal no object.
+// expr's merge, fromPairs and groupBy give maps with keys of any type. Those equal no object.
 
 // asObject gives such a map the type of an object, if its keys are strings. An empty one is left, since
 // it may yet be asked for a number.
@@ -25,28 +26,40 @@ func asObject(made any) any {
 	return fields
 }
 
-// writable returns a copy of value in which every map is an object.
-func writable(value any) (_ any, err error) {
-	switch v := reflect.ValueOf(value); {
-	case v.Kind() == reflect.Map:
-		fields := make(map[string]any, v.Len())
-		for key := range v.Seq() {
-			if _, ok := reflect.TypeAssert[string](key); !ok {
-				return nil, errors.New("in JSON, the keys of an object must be strings: use string() on them")
-			}
-		}
-		for key, field := range v.Seq2() {
-			if fields[fmt.Sprint(key.Interface())], err = writable(field.Interface()); err != nil {
-				return nil, err
-			}
-		}
-		return fields, nil
-	case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Interface:
-		items := make([]any, v.Len())
-		for i := 0; i < len(items) && err == nil; i++ {
-			items[i], err = writable(v.Index(i).Interface())
-		}
-		return items, err
+// checkKeys refuses a value that holds a map with other keys than strings, as 1 and "1" would be
+// written as one name.
+func checkKeys(value any) error {
+	switch v := value.(type) {
+	case map[string]any:
+		return checkEach(maps.Values(v))
+	case []any:
+		return checkEach(slices.Values(v))
 	}
-	return value, nil
+	switch v := reflect.ValueOf(value); v.Kind() {
+	case reflect.Slice, reflect.Array:
+		for _, item := range v.Seq2() {
+			if err := checkKeys(item.Interface()); err != nil {
+				return err
+			}
+		}
+	case reflect.Map:
+		for key, field := range v.Seq2() {
+			if _, ok := reflect.TypeAssert[string](key); !ok {
+				return errors.New("in JSON, the keys of an object must be strings: use string() on them")
+			}
+			if err := checkKeys(field.Interface()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func checkEach(values iter.Seq[any]) error {
+	for value := range values {
+		if err := checkKeys(value); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -11,6 +11,9 @@ func TestFunctionsThatMakeObjects(t *testing.T) {
 		`groupBy(value.b, #)`:                          `{"x":["x"],"y":["y"]}`,
 		`fromJSON(toJSON(groupBy(value.b, upper(#))))`: `{"X":["x"],"Y":["y"]}`,
 		`fromPairs([[1, "one"]])[value.a]`:             `"one"`,
+		`toJSON([groupBy(value.b, len(#))])`:           `error: must be strings`,
+		`{"a": [fromPairs([[1, 1], ["1", 2]])]}`:       `error: must be strings`,
+		`groupBy(["d", "b", "a", "c"], #)`:             `{"a":["a"],"b":["b"],"c":["c"],"d":["d"]}`,
 		`groupBy(value.b, len(#))`:                     `error: must be strings`,
 	} {
 		newJob(t).expect(withSteps("- map: '"+source+"'"), `{"a":1,"b":["x","y"]}`, want)

@@ -20,7 +20,7 @@ import (
 // it. Flags come after that one, and so override it.
 func Build(dir, pkg string, flags ...string) (string, error) {
 	path := filepath.Join(dir, filepath.Base(pkg))
-	args := slices.Concat([]string{"build", "-race=" + strconv.FormatBool(race), "-o", path}, flags, []string{pkg})
+	args := slices.Concat([]string{"build", "-ldflags=-w", "-race=" + strconv.FormatBool(race), "-o", path}, flags, []string{pkg})
 	if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, out)
 	}
