@@ -34,7 +34,7 @@ var (
 	weirPipeline  = contender{"weir-pipeline", "Weir, pipeline", product, native("bin/processor")}
 	kafkaStreams  = contender{"kafka-streams", "Kafka Streams", peer, jvm("kafkastreams", 512, 256, "bench.StreamsJob")}
 	flinkRocksDB  = contender{"flink-rocksdb", "Flink on RocksDB", peer, jvm("flink", 384, 384, "bench.FlinkJob", "rocksdb")}
-	flinkHeap     = contender{"flink-heap", "Flink on heap", peer, jvm("flink", 768, 0, "bench.FlinkJob", "hashmap")}
+	flinkHeap     = contender{"flink-heap", "Flink on heap", peer, jvm("flink", 768, 0, "-XX:+UseCompactObjectHeaders", "bench.FlinkJob", "hashmap")}
 	statelessCopy = contender{"copy", "Stateless copy", floor, native("bin/bench-copy")}
 
 	products   = []contender{weirGo, weirPipeline}
@@ -48,7 +48,7 @@ func native(path string) func(*run) []string {
 	return func(*run) []string { return []string{path} }
 }
 
-func jvm(project string, heapMiB, rocksMiB int, mainAndArgs ...string) func(*run) []string {
+func jvm(project string, heapMiB, rocksMiB int, args ...string) func(*run) []string {
 	target := filepath.Join("bench", project, "target")
 	return func(r *run) []string {
 		heapMiB, rocksMiB := heapMiB, rocksMiB
@@ -64,7 +64,7 @@ func jvm(project string, heapMiB, rocksMiB int, mainAndArgs ...string) func(*run
 			"-Djava.io.tmpdir=" + r.dir,
 			"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 			"-cp", target + "/classes:" + target + "/libs/*",
-		}, mainAndArgs)
+		}, args)
 	}
 }
 
