@@ -164,7 +164,8 @@ func (p *Process) GetWith(token, path string) (status int, body string) {
 	if Check(p.t, err); token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
-	client := http.Client{Timeout: patience, Transport: &http.Transport{IdleConnTimeout: time.Second}}
+	// Tests poll a hundred times a second, and compressing each answer would be most of a small heap's garbage.
+	client := http.Client{Timeout: patience, Transport: &http.Transport{IdleConnTimeout: time.Second, DisableCompression: true}}
 	defer client.CloseIdleConnections()
 	resp, err := client.Do(req)
 	Check(p.t, err)
