@@ -65,6 +65,9 @@ func newApp(t *testing.T, binary string, partitions int32, env ...string) *app {
 	a.env = append([]string{
 		"WEIR_BROKERS=" + strings.Join(a.Brokers, ","), "WEIR_APP_ID=" + a.App,
 		"INPUTS=" + a.in, "OUTPUT=" + a.out, a.pipeline("totals"),
+		// Tests set the least memory limit to get small caches. Its heap limit, with the race detector,
+		// would have the collector take most of their time.
+		"GOMEMLIMIT=1GiB",
 	}, env...)
 
 	name := fnv.New64()

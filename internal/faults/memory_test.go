@@ -15,7 +15,7 @@ import (
 
 func TestMemoryLimitHoldsOnACompressedBacklogOfManyPartitions(t *testing.T) {
 	const limit = 128 << 20
-	a := newApp(t, "", 64, fmt.Sprint("WEIR_MEMORY_LIMIT=", limit), "GOMAXPROCS=16")
+	a := newApp(t, "", 64, fmt.Sprint("WEIR_MEMORY_LIMIT=", limit), "GOMAXPROCS=16", "GOMEMLIMIT=")
 	var err error
 	a.binary, err = rig.Build(t.TempDir(), "../../cmd/processor", "-race=false")
 	rig.Check(t, err)
