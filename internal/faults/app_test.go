@@ -7,6 +7,7 @@ import (
 	"log"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,17 +25,24 @@ var stock, ledger string
 // A job with every other kind of state.
 var keeper string
 
+// The same with no race detector, for tests of volume and of memory.
+var plainStock, plainKeeper string
+
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "weir-faults")
 	if err != nil {
 		log.Fatal(err)
 	}
-	var stockErr, ledgerErr, keeperErr error
-	stock, stockErr = rig.Build(dir, "../../cmd/processor")
-	ledger, ledgerErr = rig.Build(dir, "./ledger")
-	keeper, keeperErr = rig.Build(dir, "./keeper")
+	build := func(dir, pkg string, flags ...string) string {
+		binary, buildErr := rig.Build(dir, pkg, flags...)
+		err = cmp.Or(err, buildErr)
+		return binary
+	}
+	stock, ledger, keeper = build(dir, "../../cmd/processor"), build(dir, "./ledger"), build(dir, "./keeper")
+	plain := filepath.Join(dir, "plain")
+	plainStock, plainKeeper = build(plain, "../../cmd/processor", "-race=false"), build(plain, "./keeper", "-race=false")
 	code := 1
-	if err := cmp.Or(stockErr, ledgerErr, keeperErr); err != nil {
+	if err != nil {
 		log.Print(err)
 	} else {
 		code = m.Run()

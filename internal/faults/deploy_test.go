@@ -23,7 +23,7 @@ func tableBytes(dir string) (size int64) {
 }
 
 func TestExpiredKeysLeaveTheDiskAndTheChangelogUnread(t *testing.T) {
-	a := newApp(t, stock, 2)
+	a := newApp(t, plainStock, 2)
 	dir := t.TempDir()
 	var records []*kgo.Record
 	for range 20_000 {

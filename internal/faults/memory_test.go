@@ -15,10 +15,7 @@ import (
 
 func TestMemoryLimitHoldsOnACompressedBacklogOfManyPartitions(t *testing.T) {
 	const limit = 128 << 20
-	a := newApp(t, "", 64, fmt.Sprint("WEIR_MEMORY_LIMIT=", limit), "GOMAXPROCS=16", "GOMEMLIMIT=")
-	var err error
-	a.binary, err = rig.Build(t.TempDir(), "../../cmd/processor", "-race=false")
-	rig.Check(t, err)
+	a := newApp(t, plainStock, 64, fmt.Sprint("WEIR_MEMORY_LIMIT=", limit), "GOMAXPROCS=16", "GOMEMLIMIT=")
 
 	// The input is five times the limit, and the state is twice the cache.
 	a.keys, a.padding = 100_000, strings.Repeat("-", 500)

@@ -232,7 +232,10 @@ func TestALongRestoreHoldsNothingElseUp(t *testing.T) {
 
 	// The rebalance timeout is six sessions.
 	began := time.Now()
-	a.feedUntil("the rebalance timeout", func() bool { return time.Since(began) > 36*time.Second })
+	a.feedUntil("the rebalance timeout", func() bool {
+		time.Sleep(100 * time.Millisecond) // half of this input is a backlog for later
+		return time.Since(began) > 36*time.Second
+	})
 	if status, _ := p.Get("/healthz"); status != 200 || p.Tasks("restoring") != 1 || p.Metric("weir_input_records_total") == 0 {
 		t.Error("the instance is not live, or its other task has not gone on")
 	}

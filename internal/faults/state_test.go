@@ -60,7 +60,8 @@ func (a *app) held(state string) int {
 
 func TestAListAndAMapOfAHundredThousand(t *testing.T) {
 	const size = 100_000
-	a := newKeeper(t, 1, "WEIR_MEMORY_LIMIT=146MiB")
+	a := newKeeper(t, 1, "WEIR_MEMORY_LIMIT=146MiB", "GOMEMLIMIT=")
+	a.binary = plainKeeper
 	dir := t.TempDir()
 	p := a.start(dir)
 	for start := range int64(2) {
@@ -148,7 +149,8 @@ func deafUntilItCommits(proxy *rig.Proxy) *atomic.Bool {
 
 func TestAMillionTimersFallDueAtOnce(t *testing.T) {
 	// They do not fit in the cache, and the instance is killed while they fire.
-	a := newKeeper(t, 1, "WEIR_MEMORY_LIMIT=128MiB")
+	a := newKeeper(t, 1, "WEIR_MEMORY_LIMIT=128MiB", "GOMEMLIMIT=")
+	a.binary = plainKeeper
 	dir := t.TempDir()
 	p := a.start(dir)
 	a.tell(1000, "many alarms", 1000)

@@ -111,6 +111,7 @@ func newHourly(t *testing.T, partitions int32, sourceSettings string, env ...str
 // The partitions differ a hundredfold in density, and the last is empty.
 func TestABackfillEqualsTheBatchAnswer(t *testing.T) {
 	h := newHourly(t, 4, "", "WEIR_SESSION_TIMEOUT=6s", "WEIR_MEMORY_LIMIT=128MiB")
+	h.binary = plainStock
 	h.produceBy("by hand", slices.Concat(h.sales(0, 0, 100_000), h.sales(1, 0, 1000), h.sales(2, 0, 100_000), []*kgo.Record{h.closing(1, hour)})...)
 
 	proxy := h.Proxy()
