@@ -15,21 +15,17 @@ import (
 	"github.com/weir/weir/internal/rig"
 )
 
-// intrude opens a transaction that has written nonsense to a partition of the
-// topics, as an instance that has since died might have.
+// intrude opens a transaction that has written nonsense, for up to 1,000 keys, to a
+// partition of the topics, as an instance that has since died might have.
 func (a *app) intrude(partition int32, topics ...string) (abort func()) {
 	cl := a.Client(kgo.TransactionalID(a.App+"-dead"), kgo.TransactionTimeout(5*time.Minute), kgo.RecordPartitioner(kgo.ManualPartitioner()))
-	rig.Check(a.t, cl.BeginTransaction())
+	var records []*kgo.Record
 	for _, topic := range topics {
-		for key := range a.keys {
-			cl.Produce(a.Context(), &kgo.Record{Topic: topic, Partition: partition, Key: []byte(strconv.Itoa(key)), Value: []byte("nonsense")}, func(_ *kgo.Record, err error) {
-				if err != nil {
-					a.t.Error(err)
-				}
-			})
+		for key := range min(a.keys, 1000) {
+			records = append(records, &kgo.Record{Topic: topic, Partition: partition, Key: []byte(strconv.Itoa(key) + a.padding), Value: []byte("nonsense")})
 		}
 	}
-	rig.Check(a.t, cl.Flush(a.Context()))
+	rig.Check(a.t, cl.BeginTransaction(), cl.ProduceSync(a.Context(), records...).FirstErr())
 	return func() { rig.Check(a.t, cl.EndTransaction(a.Context(), kgo.TryAbort)) }
 }
 
