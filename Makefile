@@ -22,11 +22,12 @@ dist: rocksdb
 demo: build
 	@go run ./examples/demo bin/processor
 
-# The fault tests mostly wait, so more run at once than there may be cores. The conformance tests drive
-# each job from one goroutine, and take twice as long with the race detector. `make lint` runs go vet.
+# Many tests wait for the broker, so more run at once than there may be cores. Two packages gain nothing from
+# the race detector: conformance drives each job from one goroutine, and faults builds its services with it.
+# `make lint` runs go vet.
 test: rocksdb seaweedfs deploy-tools $(broker)
-	go test -vet=off -count=1 -parallel=4 ./internal/conformance
-	go test -vet=off -count=1 -parallel=4 -race -timeout=14m $$(go list ./... | grep -v /internal/conformance)
+	go test -vet=off -count=1 -parallel=4 -timeout=14m -race $$(go list ./... | grep -Ev '/internal/(conformance|faults)$$')
+	go test -vet=off -count=1 -parallel=4 -timeout=14m -p=1 ./internal/conformance ./internal/faults
 
 deploy-test: rocksdb $(broker)
 	@scripts/deploy-tools.sh all

@@ -38,7 +38,8 @@ func TestMain(m *testing.M) {
 		err = cmp.Or(err, buildErr)
 		return binary
 	}
-	stock, ledger, keeper = build(dir, "../../cmd/processor"), build(dir, "./ledger"), build(dir, "./keeper")
+	// The product runs only in these, so the tests themselves need no race detector.
+	stock, ledger, keeper = build(dir, "../../cmd/processor", "-race"), build(dir, "./ledger", "-race"), build(dir, "./keeper", "-race")
 	plain := filepath.Join(dir, "plain")
 	plainStock, plainKeeper = build(plain, "../../cmd/processor", "-race=false"), build(plain, "./keeper", "-race=false")
 	code := 1
